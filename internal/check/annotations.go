@@ -23,11 +23,7 @@ func checkAnnotations(s *subject) {
 	for key := range stringMap(s.object.Object, "metadata", "annotations") {
 		checkAnnotationName(s, key)
 	}
-	for _, name := range ignoredRules(s.object) {
-		if err := ValidateIgnore(name); err != nil {
-			s.warnf(ruleAnnotation, manifest.AnnotationPath(IgnoreAnnotation), "%v", err)
-		}
-	}
+	checkIgnored(s)
 
 	misplaced := func(keys ...string) {
 		entries := stringMap(s.object.Object, keys...)

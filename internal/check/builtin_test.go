@@ -160,6 +160,9 @@ func TestSilencing(t *testing.T) {
 	expect(t, Objects(annotated(empty, `berth.dev/ignore: "missing-crd, empty-affinity"`), Options{Strict: true}))
 	expect(t, Objects(annotated(web(""), "berth.dev/ignore: empty-afinity"), Options{}), `unknown-annotation ...did you mean "empty-affinity"?`)
 	expect(t, Objects(annotated(web("a: b"), "berth.dev/ignore: unknown-field"), Options{}), "cannot be silenced", "error unknown-field")
+	expect(t, Objects(annotated(web(""), "berth.dev/ignore: pdb"), Options{Strict: true}), `warning unknown-rule ...the nearest is "pdb-blocks-eviction"`)
+	expect(t, Objects(annotated(web(""), "berth.dev/ignore: convertd-keys"), Options{}), `warning unknown-rule ...the nearest is "converted-key"`)
+	expect(t, Objects(annotated(web(""), `berth.dev/ignore: "steps, converted-key"`), Options{}))
 
 	expect(t, Objects(annotated(web(""), "berth.dev/step: '1'"), Options{}), `did you mean "berth.dev/steps"?`)
 	expect(t, Objects(annotated(web(""), "berth.io/dependsOn: a"), Options{}), `did you mean "berth.dev/depends-on"?`)

@@ -31,11 +31,22 @@ func (s *subject) resolve(name string, bad any) cursor {
 	return s.root().follow(splitField(s.rename(name)), bad)
 }
 
+// PathIn returns the place in o of a field as the server or a diff names it. A
+// list item is given by index, or by keys as in ports[name="http"].
+func PathIn(o *manifest.Object, field string) manifest.Path {
+	return subjectWithType(o).resolve(field, nil).path
+}
+
 func (c cursor) follow(steps manifest.Path, bad any) cursor {
 	at, lost := c, false
 	for len(steps) > 0 {
 		step, used := at.longestKey(steps)
 		steps = steps[used:]
+		if items, isList := at.value.([]any); isList && strings.Contains(step.Key, "=") {
+			if step = (manifest.Step{Index: selectedItem(items, step.Key), IsIndex: true}); step.Index < 0 {
+				return at
+			}
+		}
 		next, ok := at.child(step)
 		if !ok {
 			next, ok = at.search(step, bad)
@@ -50,6 +61,23 @@ func (c cursor) follow(steps manifest.Path, bad any) cursor {
 		}
 	}
 	return at
+}
+
+// selectedItem returns the index of the item with keys such as port=80,protocol="TCP", or -1.
+func selectedItem(items []any, selector string) int {
+	return slices.IndexFunc(items, func(item any) bool {
+		fields, _ := item.(map[string]any)
+		matched := false
+		for pair := range strings.SplitSeq(selector, ",") {
+			// A key that the manifest leaves to its default matches anything.
+			if key, value, _ := strings.Cut(pair, "="); fields[key] != nil {
+				if matched = fmt.Sprint(fields[key]) == strings.Trim(value, `"`); !matched {
+					break
+				}
+			}
+		}
+		return matched
+	})
 }
 
 // splitField splits spec.ports[0].name or data[tls.key] into steps.

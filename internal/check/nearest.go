@@ -1,7 +1,9 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -35,6 +37,20 @@ func nearest(name string, names []string) string {
 		}
 	}
 	return best
+}
+
+// closest returns the first of the names that are most like name, however unlike that is.
+func closest(name string, names []string) string {
+	typed := fold(name)
+	// A letter that was left out counts for less than a wrong one.
+	cost := func(candidate string) int {
+		folded := fold(candidate)
+		return 3*editDistance(typed, folded) - 2*max(len(folded)-len(typed), 0)
+	}
+	if i := slices.IndexFunc(names, func(candidate string) bool { return strings.Contains(fold(candidate), typed) }); i >= 0 {
+		return names[i]
+	}
+	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(cost(a), cost(b)) })
 }
 
 var separators = strings.NewReplacer("-", "", "_", "", ".", "")

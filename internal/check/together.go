@@ -103,7 +103,7 @@ func (in *inventory) checkReference(s *subject, ref reference) {
 		return
 	}
 	if meant := in.nearest(target); meant != "" {
-		s.warnf(ruleReference, subjectWithType(s.object).resolve(ref.field, nil).path, "the input has no %s %q: did you mean %q?", target.kind.Kind, target.name, meant)
+		s.warnf(ruleReference, PathIn(s.object, ref.field), "the input has no %s %q: did you mean %q?", target.kind.Kind, target.name, meant)
 	}
 }
 

@@ -41,7 +41,7 @@ func (f *checkFlags) validate() error {
 		return usagef("--kube-version: %w", err)
 	}
 	for _, rule := range f.ignore {
-		if err := check.ValidateIgnore(rule); err != nil {
+		if _, err := check.ValidateIgnore(rule); err != nil {
 			return usagef("--ignore: %w", err)
 		}
 	}
@@ -57,6 +57,12 @@ func (f *checkFlags) options(ctx context.Context, a *app, known *snapshot.Snapsh
 	}
 	if f.kubeVersion != "" {
 		options.KubeVersion = f.kubeVersion
+	}
+	for _, rule := range f.ignore {
+		// validate has reported the errors.
+		if warning, _ := check.ValidateIgnore(rule); warning != "" {
+			fmt.Fprintln(a.Err, a.style(a.Err).Yellow("--ignore: "+warning))
+		}
 	}
 	if len(f.crds) == 0 {
 		return options, nil, nil

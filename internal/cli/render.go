@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-k8s/berth/internal/check"
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/order"
 	"github.com/berth-k8s/berth/internal/report"
@@ -55,6 +56,7 @@ func (f *renderFlags) run(ctx context.Context, a *app, args []string) error {
 		findings = append(findings, ordering...)
 		manifest.SortFindings(findings)
 	}
+	findings = check.Options{}.Silence(objects, findings)
 	report.Findings(a.Err, a.style(a.Err), findings)
 	if manifest.HasErrors(findings) {
 		return f.refuse(a, findings)

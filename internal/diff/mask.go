@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/berth-k8s/berth/internal/manifest"
 )
 
 // What stands in for a secret value. Neither tells anything of its length.
 const (
-	Hidden        = "(hidden)"
+	Hidden        = manifest.Hidden
 	HiddenChanged = "(hidden, changed)"
 )
 

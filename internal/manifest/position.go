@@ -1,6 +1,13 @@
 package manifest
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Hidden stands for a Secret's value, and tells nothing of its length.
+const Hidden = "(hidden)"
 
 // Position is a place in a file. Lines and columns count from 1; 0 is unknown.
 type Position struct {
@@ -38,6 +45,21 @@ type Location struct {
 	// Rendered says that File is a template, and that the line and the excerpt
 	// are those of its output.
 	Rendered bool `json:"rendered,omitempty"`
+}
+
+// Caret returns the column of an excerpt's line to point at, or 0 for none. A
+// place in the masked end of a line is shown where the mask starts.
+func (l Location) Caret(line Line) int {
+	shown, masked := strings.CutSuffix(line.Text, Hidden)
+	switch end := utf8.RuneCountInString(shown) + 1; {
+	case line.Number != l.Line:
+		return 0
+	case l.Column <= end:
+		return l.Column
+	case masked:
+		return end
+	}
+	return 0
 }
 
 // Origin is where an object was written. Each source format has its own.

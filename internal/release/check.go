@@ -12,8 +12,11 @@ import (
 
 // Check gives every finding that needs no cluster, in file order.
 func Check(objects []*manifest.Object, options check.Options) []manifest.Finding {
-	findings := check.Objects(objects, options)
 	_, misordered := order.Stages(objects, options.Namespace)
-	findings = slices.Concat(findings, misordered, batch.Check(objects), nodelabel.Check(objects))
-	return options.Settle(objects, findings)
+	return checkOrdered(objects, misordered, options)
+}
+
+// checkOrdered is Check for a caller that has the findings of ordering already.
+func checkOrdered(objects []*manifest.Object, misordered []manifest.Finding, options check.Options) []manifest.Finding {
+	return options.Settle(objects, slices.Concat(check.Objects(objects, options), misordered, batch.Check(objects), nodelabel.Check(objects)))
 }

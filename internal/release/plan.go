@@ -56,11 +56,11 @@ func (d *draft) planInput(ctx context.Context, input Input) error {
 	}
 	d.phase("checking")
 	d.report(input.Findings...)
-	d.arrange(input.Objects)
+	misordered := d.arrange(input.Objects)
 	d.content.Chart, d.chartNotes = how, notesOf(input.Charts)
 	options := d.Check
 	options.Namespace = d.namespace()
-	offline := Check(d.objects, options)
+	offline := checkOrdered(d.objects, misordered, options)
 	if manifest.HasErrors(input.Findings) {
 		d.report(offline...)
 		return nil
@@ -124,10 +124,10 @@ func (d *draft) resolve(objects []*manifest.Object) {
 }
 
 // arrange resolves the objects' namespaces, orders them, and makes their steps.
-func (d *draft) arrange(objects []*manifest.Object) {
+// It returns what is wrong with their order.
+func (d *draft) arrange(objects []*manifest.Object) []manifest.Finding {
 	d.resolve(objects)
-	// Check reports what is wrong with the order.
-	stages, _ := order.Stages(objects, d.namespace())
+	stages, misordered := order.Stages(objects, d.namespace())
 	for _, stage := range stages {
 		d.objects = append(d.objects, stage.Objects...)
 		stage.Objects = slices.DeleteFunc(slices.Clone(stage.Objects), func(o *manifest.Object) bool { return !d.addStep(o) })
@@ -136,6 +136,7 @@ func (d *draft) arrange(objects []*manifest.Object) {
 		}
 	}
 	d.content = contentOf(d.objects)
+	return misordered
 }
 
 // addStep reports whether the object is an ordinary one that can be applied.
@@ -223,6 +224,7 @@ func (d *draft) summarise() {
 			p.Changes = append(p.Changes, r.Change)
 		}
 	}
+	p.Findings = d.Check.Silence(d.objects, p.Findings)
 	secrets := d.secrets()
 	for i := range p.Findings {
 		p.Findings[i].Message = diff.Redact(p.Findings[i].Message, secrets...)

@@ -117,7 +117,7 @@ func (d *draft) explain(ctx context.Context, s *step, provided provisions, inval
 
 func (d *draft) reportConflicts(s *step, conflict *cluster.ConflictError) {
 	for _, c := range conflict.Conflicts {
-		finding := s.manifest.Errorf(ruleConflict, pathIn(s.manifest, c.Field),
+		finding := s.manifest.Errorf(ruleConflict, check.PathIn(s.manifest, c.Field),
 			"%q manages this field and has set another value: remove it from the manifest, or pass --force-conflicts", c.Manager)
 		finding.Field = c.Field
 		d.report(finding)

@@ -49,7 +49,7 @@ func (d *draft) explainInvalidUpdate(ctx context.Context, s *step, invalid bool)
 		return d.planReplacement(ctx, s, fields)
 	default:
 		for _, field := range fields {
-			finding := s.manifest.Errorf(ruleImmutable, pathIn(s.manifest, field),
+			finding := s.manifest.Errorf(ruleImmutable, check.PathIn(s.manifest, field),
 				"this field is immutable (%s): pass --replace to delete the object and create it again", refusalOf(s, field))
 			finding.Field = field
 			d.report(finding)
@@ -115,12 +115,12 @@ func (d *draft) planReplacement(ctx context.Context, s *step, fields []string) e
 	case err != nil:
 		return err
 	case keepPolicy(s.live) != "" && keepPolicy(s.desired) != "":
-		d.report(s.manifest.Errorf(ruleImmutable, pathIn(s.manifest, fields[0]), "%s, and %s", s.Reason, keepPolicy(s.live)))
+		d.report(s.manifest.Errorf(ruleImmutable, check.PathIn(s.manifest, fields[0]), "%s, and %s", s.Reason, keepPolicy(s.live)))
 	case s.id == namespaceID(d.namespace()):
-		d.report(s.manifest.Errorf(ruleImmutable, pathIn(s.manifest, fields[0]), "%s, and the release's record is in it", s.Reason))
+		d.report(s.manifest.Errorf(ruleImmutable, check.PathIn(s.manifest, fields[0]), "%s, and the release's record is in it", s.Reason))
 	case data.reason != "" && !d.DeleteData:
 		s.Action, s.Reason, s.write = Keep, data.reason, false
-		d.report(s.manifest.Errorf(ruleImmutable, pathIn(s.manifest, fields[0]),
+		d.report(s.manifest.Errorf(ruleImmutable, check.PathIn(s.manifest, fields[0]),
 			"%s cannot be changed in place, and the object is kept because %s: pass --delete-data too to replace it", some(fields), data.reason))
 	}
 	s.Along = data.along

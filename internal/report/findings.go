@@ -94,10 +94,7 @@ func writeExcerpt(b *strings.Builder, style Style, paint func(string) string, at
 	}
 	gutter := max(5, len(strconv.Itoa(at.Excerpt[len(at.Excerpt)-1].Number))+1)
 	for _, line := range at.Excerpt {
-		column := 0
-		if line.Number == at.Line {
-			column = at.Column
-		}
+		column := at.Caret(line)
 		before, after := window(line.Text, column)
 		text := strings.TrimRight(style.Text(before+after), " ")
 		b.WriteString(strings.TrimRight(style.Dim(fmt.Sprintf("%*d |", gutter, line.Number))+" "+text, " ") + "\n")

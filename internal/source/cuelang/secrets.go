@@ -9,7 +9,7 @@ import (
 	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/token"
 
-	"github.com/berth-k8s/berth/internal/source/document"
+	"github.com/berth-k8s/berth/internal/manifest"
 )
 
 var literal = sync.OnceValue(func() *regexp.Regexp {
@@ -158,7 +158,7 @@ func (s *secrets) maskLine(file string, line int, text string) string {
 		return ""
 	}
 	if column, ok := s.hiddenFrom[fileLine{file, line}]; ok {
-		return text[:min(max(column-1, 0), len(text))] + document.Mask
+		return text[:min(max(column-1, 0), len(text))] + manifest.Hidden
 	}
 	return text
 }
@@ -174,7 +174,7 @@ func (s *secrets) maskMessage(message string, path []string, positions []token.P
 	switch {
 	case !s.present:
 	case isSecret || strings.Contains(message, "{") && !s.unparsed:
-		return literal().ReplaceAllString(message, document.Mask)
+		return literal().ReplaceAllString(message, manifest.Hidden)
 	case s.unparsed:
 		// The parser ends with the token that it found.
 		if before, _, found := strings.Cut(message, ", found "); found {

@@ -258,7 +258,7 @@ func TestNoExcerptHoldsASecret(t *testing.T) {
 	}
 
 	o := mustRead(t, secret+"stringData:\n  password: hunter2\n")[0]
-	if got := o.Locate(manifest.PathOf("stringData", "password")).Excerpt[0].Text; got != "  password: "+Mask {
+	if got := o.Locate(manifest.PathOf("stringData", "password")).Excerpt[0].Text; got != "  password: "+manifest.Hidden {
 		t.Errorf("the excerpt is %q", got)
 	}
 }

@@ -5,10 +5,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-)
 
-// Mask stands for a Secret's value in an excerpt or a message.
-const Mask = "(hidden)"
+	"github.com/berth-k8s/berth/internal/manifest"
+)
 
 var (
 	kindText   = pattern(`\bkind["']?\s*:`)
@@ -123,7 +122,7 @@ func (s *secrets) mask(number int, text string) string {
 		return ""
 	}
 	if column, ok := s.hidden[number]; ok {
-		return upTo(column) + Mask
+		return upTo(column) + manifest.Hidden
 	}
 	// A comment often gives the value before it was encoded.
 	text, _, _ = strings.Cut(text, " #")

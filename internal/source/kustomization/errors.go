@@ -77,7 +77,7 @@ func (b *build) reword(message string) string {
 	}
 	for _, secret := range b.secretTexts() {
 		quoted := strconv.Quote(secret)
-		message = strings.NewReplacer(secret, document.Mask, quoted[1:len(quoted)-1], document.Mask).Replace(message)
+		message = strings.NewReplacer(secret, manifest.Hidden, quoted[1:len(quoted)-1], manifest.Hidden).Replace(message)
 	}
 	// A transformer's configuration is quoted whole, and the cause comes after it.
 	if before, rest, found := strings.Cut(message, " with config: `"); found {
@@ -90,7 +90,7 @@ func (b *build) reword(message string) string {
 	// What follows these is the content of a patch, a resource or a line.
 	for _, dump := range []string{" from [patch: ", " in object ", "{", "map["} {
 		if before, _, found := strings.Cut(message, dump); found && b.hasSecret() {
-			message = before + " " + document.Mask
+			message = before + " " + manifest.Hidden
 		}
 	}
 	if at := strings.LastIndex(message, "accumulation err='"); at >= 0 && !strings.Contains(message[at:], "recursed") {
