@@ -36,6 +36,8 @@ type Change struct {
 	Denied map[manifest.ID]string
 	// Attempt decides whether a workload that is already stuck counts as a wedge.
 	Attempt Attempt
+	// Excused names the workloads that a resumed revision found already stuck when it began.
+	Excused []string
 
 	// pending holds pods of the snapshot's that are asked about as they are.
 	pending []*corev1.Pod

@@ -51,6 +51,8 @@ type Workload struct {
 	// Remedies were each simulated to completion. It is never nil.
 	Remedies []string `json:"remedies"`
 
+	// AlreadyStuck is set if the change leaves it alone, and it gets no further without the change.
+	AlreadyStuck bool `json:"alreadyStuck,omitempty"`
 	// Replicas is how many pods should run, and Updated how many got there.
 	Replicas int `json:"replicas"`
 	Updated  int `json:"updated"`

@@ -8,7 +8,7 @@ import (
 // excuse makes a warning of a wedge that the change does not cause, so that one
 // stuck workload does not block every other deploy of its release.
 func (f *forecaster) excuse(s *subject, w *Workload) error {
-	if w.Verdict != Wedges || !s.leftAlone() || !f.isFresh() {
+	if w.Verdict != Wedges || !s.leftAlone() || !f.isFresh() && !slices.Contains(f.change.Excused, w.Object) {
 		return nil
 	}
 	if f.stuck == nil {
@@ -18,7 +18,8 @@ func (f *forecaster) excuse(s *subject, w *Workload) error {
 	}
 	if before, stuck := f.stuck[w.Object]; stuck && w.Updated >= before.Updated {
 		w.Verdict, w.Headline = MayWedge, strings.Replace(w.Headline, "would wedge", "is already stuck", 1)
-		w.Details = append(w.Details, "This change leaves it alone and is not the cause. The release is not ready until it recovers.")
+		w.Details = append(w.Details, "This change leaves it alone and is not the cause, so it is not waited for.")
+		w.AlreadyStuck = true
 	}
 	return nil
 }

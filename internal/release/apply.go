@@ -7,9 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/berth-k8s/berth/internal/cluster"
+	"github.com/berth-k8s/berth/internal/manifest"
 )
 
 // Apply brings the cluster to the input as a new revision: it checks, plans, has
@@ -21,8 +20,7 @@ func (r *Release) Apply(ctx context.Context, input Input) (*Outcome, error) {
 			d := r.newDraft(rec, applyOperation(rec))
 			return d, d.planInput(ctx, input)
 		},
-		idle:   (*draft).idle,
-		settle: func(ctx context.Context, d *draft, outcome *Outcome) error { return d.settle(ctx, outcome) },
+		idle: (*draft).idle, settle: settleReady,
 		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error {
 			err := d.rollOut(ctx, outcome)
 			if err != nil && r.RollbackOnFailure && ctx.Err() == nil && d.record.current() != nil && d.record.current().State == Failed {
@@ -42,11 +40,13 @@ func (d *draft) idle() bool {
 	return current.State == Ready && !slices.ContainsFunc(d.removals, func(r *removal) bool { return r.Action == "" })
 }
 
-// settle is all that an idle plan does: success still means that the release is ready.
-func (d *draft) settle(ctx context.Context, outcome *Outcome) error {
-	ready, err := d.await(ctx)
+// settleReady is all that an idle plan does: it waits just as the plan that made the revision did.
+func settleReady(ctx context.Context, d *draft, outcome *Outcome) error {
+	stuck := d.alreadyStuck()
+	ready, err := d.await(ctx, stuck)
 	if outcome.State = stateAfter(ready, err); err == nil {
 		outcome.ChartNotes = d.redact(d.chartNotes)
+		outcome.noteStuck(stuck)
 	}
 	return err
 }
@@ -64,7 +64,7 @@ func stateAfter(ready bool, err error) State {
 // deploy carries out a plan that applies manifests, and records how it ended.
 func (d *draft) deploy(ctx context.Context, outcome *Outcome) error {
 	if d.idle() {
-		return d.settle(ctx, outcome)
+		return settleReady(ctx, d, outcome)
 	}
 	if err := d.begin(ctx); err != nil {
 		return err
@@ -73,7 +73,9 @@ func (d *draft) deploy(ctx context.Context, outcome *Outcome) error {
 	if err != nil && (state != Ready || ctx.Err() != nil) {
 		state = stateAfter(false, err)
 	}
-	outcome.State = state
+	if outcome.State = state; err == nil {
+		outcome.noteStuck(d.record.Stuck)
+	}
 	if saveErr := d.end(ctx, state, err); err == nil {
 		return saveErr
 	}
@@ -101,7 +103,7 @@ func (d *draft) roll(ctx context.Context, outcome *Outcome) (State, error) {
 		return "", err
 	}
 	d.record.current().Applied = true
-	ready, err := d.await(ctx)
+	ready, err := d.await(ctx, d.record.Stuck)
 	if err == nil {
 		err = d.runHooks(ctx, afterEvents)
 	}
@@ -129,38 +131,11 @@ func (d *draft) roll(ctx context.Context, outcome *Outcome) (State, error) {
 	return Ready, d.withdrawLabels(ctx)
 }
 
-// await waits for the steps' objects to be ready. Under NoWait it only looks.
-func (d *draft) await(ctx context.Context) (ready bool, err error) {
-	objects := d.awaited(d.steps)
-	if d.NoWait {
-		return allReady(objects), nil
-	}
-	d.phase("waiting for readiness")
-	err = d.Client.WaitReady(ctx, objects, d.waitOptions())
-	return err == nil, err
-}
-
-// awaited returns the objects whose readiness is the revision's.
-func (d *draft) awaited(steps []*step) []*unstructured.Unstructured {
-	var objects []*unstructured.Unstructured
-	for _, s := range steps {
-		// A Job that a rollback leaves alone belongs to the past, whether or not it succeeded.
-		if live := s.latest(); live != nil && s.Action != Keep && (!d.restores() || s.id.Kind != "Job") {
-			objects = append(objects, live)
-		}
-	}
-	return objects
-}
-
-func allReady(objects []*unstructured.Unstructured) bool {
-	return !slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return !cluster.ReadinessOf(o).Ready })
-}
-
 // rollBackFailure returns to the last ready revision, under the lock that the failed run holds.
 func (r *Release) rollBackFailure(ctx context.Context, rec *record, outcome *Outcome) error {
 	target := rec.lastReady()
 	if target == nil {
-		outcome.Messages = append(outcome.Messages, "There is no ready revision to roll back to. 'berth delete "+r.Name+"' removes what was made.")
+		outcome.Messages = append(outcome.Messages, "There is no ready revision to roll back to. '"+r.command("delete")+"' removes what was made.")
 		return nil
 	}
 	number := target.Number
@@ -182,7 +157,9 @@ func (r *Release) rollBackFailure(ctx context.Context, rec *record, outcome *Out
 func (d *draft) refusalError() error {
 	errs := []error{ErrRefused}
 	for _, f := range d.plan.Findings {
-		errs = append(errs, fmt.Errorf("%s: %s", strings.TrimSuffix(f.Object+": "+f.Field, ": "), f.Message))
+		if f.Severity == manifest.Error {
+			errs = append(errs, fmt.Errorf("%s: %s", strings.TrimSuffix(f.Object+": "+f.Field, ": "), f.Message))
+		}
 	}
 	return errors.Join(errs...)
 }

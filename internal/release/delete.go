@@ -2,12 +2,10 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -35,33 +33,6 @@ func (r *Release) Delete(ctx context.Context) (*Outcome, error) {
 		err = last.awaitRemoved(ctx, home)
 	}
 	return outcome, err
-}
-
-// removeBlockingWebhooks deletes the release's webhook configurations if cause
-// names one of their webhooks. One that matches everything and has no backend
-// refuses the lock and the record too, so it cannot wait for them.
-func removeBlockingWebhooks(ctx context.Context, d *draft, cause error) (bool, error) {
-	var configurations []*removal
-	blamed := false
-	for _, r := range d.removals {
-		if r.fate != deleted || r.item.kind().Group != admissionv1.GroupName {
-			continue
-		}
-		webhooks, _ := r.live.Object["webhooks"].([]any)
-		for _, webhook := range webhooks {
-			fields, _ := webhook.(map[string]any)
-			name, _ := fields["name"].(string)
-			blamed = blamed || strings.Contains(cause.Error(), strconv.Quote(name))
-		}
-		if len(webhooks) > 0 {
-			configurations = append(configurations, r)
-		}
-	}
-	if !blamed {
-		return false, nil
-	}
-	err := cluster.Each(ctx, configurations, func(r *removal) error { return d.remove(ctx, r) })
-	return err == nil, err
 }
 
 // homeGoing reports whether an earlier delete got as far as its last write, which deletes the namespace.
@@ -116,15 +87,8 @@ func (d *draft) tearDown(ctx context.Context) (home []*removal, err error) {
 	if err := d.finishTakeover(ctx); err != nil {
 		return nil, err
 	}
-	if rec.Hooks = d.hooks; rec.exists() && !rec.Deleting {
-		rec.Deleting = true
-		if err := d.store().save(ctx, rec); err != nil {
-			rec.Deleting = false
-			return nil, err
-		}
-	}
-	if err := d.runHooks(ctx, beforeEvents); err != nil {
-		return nil, fmt.Errorf("%w\nNothing was deleted. --no-hooks deletes without the hook", err)
+	if err := d.beginDelete(ctx); err != nil {
+		return nil, err
 	}
 	var rest []*removal
 	for _, r := range d.removals {
@@ -159,6 +123,29 @@ func (d *draft) tearDown(ctx context.Context) (home []*removal, err error) {
 		}
 	}
 	return nil, d.store().erase(ctx, rec)
+}
+
+// beginDelete marks the record, so that a run which is cut off can be resumed,
+// and runs the pre-delete hooks. If they fail, the release is as it was.
+func (d *draft) beginDelete(ctx context.Context) error {
+	rec := d.record
+	var owed hookProgress
+	if !rec.Deleting {
+		owed = rec.Hooks
+	}
+	if rec.Hooks = d.hooks; rec.exists() && !rec.Deleting {
+		rec.Deleting = true
+		if err := d.store().save(ctx, rec); err != nil {
+			rec.Deleting, rec.Hooks = false, owed
+			return err
+		}
+	}
+	err := d.runHooks(ctx, beforeEvents)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	rec.Deleting, rec.Hooks = false, owed
+	return errors.Join(err, d.store().save(ctx, rec), errors.New("nothing was deleted: --no-hooks deletes without the hook"))
 }
 
 // Forget deletes the release's record, and leaves its objects running without berth's labels.

@@ -50,6 +50,8 @@ type draft struct {
 	newNamespaces map[string]bool
 	// hooks is where the record's hooks stand once the plan has begun.
 	hooks hookProgress
+	// repairs are made before the lock is taken.
+	repairs []repair
 	// imported is the number that the plan gives to previous, if it takes that from Helm.
 	imported int
 	// chartNotes are shown once the plan has been carried out.

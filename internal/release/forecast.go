@@ -101,6 +101,7 @@ func (p *Plan) refuseWedges(options ForecastOptions) {
 func (d *draft) forecastChange() (change forecast.Change, moving []*manifest.Object) {
 	change = forecast.Change{
 		NodeLabels: d.labels.during, WithoutNodes: d.Forecast.WithoutNodes, Batched: map[manifest.ID]batch.Steps{}, Attempt: d.attempt(),
+		Excused: d.record.stuckWorkloads(),
 	}
 	for id, m := range d.batches.moves {
 		if m.progress != nil && !d.restores() {

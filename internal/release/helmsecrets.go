@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"reflect"
 	"slices"
@@ -35,8 +36,8 @@ type keeper struct {
 	kept []*manifest.Object
 	// added are the Secrets' values that the cluster does not have yet.
 	added []chart.Generated
-	// A certificate elsewhere belongs with the keys in the Secrets.
-	keptCertificate, newCertificate bool
+	// keys is what the Secrets hold in PEM.
+	keys keyring
 }
 
 func generatedIn(input Input) []chart.Generated {
@@ -82,8 +83,9 @@ func (d *draft) keepGenerated(ctx context.Context, input *Input) (err error) {
 			return err
 		}
 	}
+	mismatched := k.reissueAdded()
 	swap := strings.NewReplacer(k.swaps...)
-	if err := k.fillAdded(swap); err != nil {
+	if err := k.fillAdded(swap, mismatched); err != nil {
 		return err
 	}
 	for i := range input.Charts {
@@ -124,10 +126,9 @@ func (k *keeper) keepSecret(g chart.Generated) error {
 	if err := setSecretValue(g, old); err != nil {
 		return err
 	}
-	k.kept, k.keptCertificate = append(k.kept, secret), k.keptCertificate || isPEM(old)
-	if len(fresh) >= minCopied {
-		k.swaps = append(k.swaps, fresh, old, encoded(fresh), encoded(old))
-	}
+	k.kept = append(k.kept, secret)
+	k.keys.keep(secret, fresh, old)
+	k.replace(fresh, old)
 	message := "the chart generates this value anew on each render, so the live one is kept; --rotate-secrets replaces it"
 	if !fitsPattern(old, fresh, decodedAt(g.Path, g.Other)) {
 		message = "the chart generates part of this value anew on each render, so all of the live one is kept, " +
@@ -137,16 +138,42 @@ func (k *keeper) keepSecret(g chart.Generated) error {
 	return nil
 }
 
-// fillAdded puts kept values into the new keys that copy them, such as a URL with
-// a password. Beside a new certificate, its authority stays the one that signed it.
-func (k *keeper) fillAdded(swap *strings.Replacer) error {
-	k.newCertificate = slices.ContainsFunc(k.added, func(g chart.Generated) bool {
-		fresh, _ := secretValue(&g.Object.Unstructured, secretKey(g))
-		return isPEM(fresh) && swap.Replace(fresh) == fresh
-	})
+// replace has every copy of a fresh value give way to another.
+func (k *keeper) replace(fresh, other string) {
+	if len(fresh) >= minCopied {
+		k.swaps = append(k.swaps, fresh, other, encoded(fresh), encoded(other))
+	}
+}
+
+// reissueAdded has the kept authority sign the new certificates that its fresh
+// twin did. It warns of those for which that cannot be done, and reports whether there are any.
+func (k *keeper) reissueAdded() (mismatched bool) {
+	copies := strings.NewReplacer(k.swaps...)
 	for _, g := range k.added {
 		fresh, _ := secretValue(&g.Object.Unstructured, secretKey(g))
-		if swapped := swap.Replace(fresh); swapped != fresh && (!isPEM(fresh) || !k.newCertificate) {
+		certificate := k.keys.add(fresh)
+		if certificate == nil {
+			continue
+		}
+		if reissued, ok := k.keys.reissue(certificate); ok {
+			_, chain := pem.Decode([]byte(fresh))
+			k.replace(fresh, reissued+copies.Replace(string(chain)))
+		} else if relative := k.keys.relativeOf(certificate); relative != nil {
+			mismatched = true
+			k.input.Findings = append(k.input.Findings, g.Object.Warnf(ruleGenerated, g.Path,
+				"this new certificate is signed by a new authority, since the chart did not store the key of the one behind %s: "+
+					"what trusts one will refuse the other; --rotate-secrets issues them all from one", relative))
+		}
+	}
+	return mismatched
+}
+
+// fillAdded puts kept values into the new keys that copy them, such as a URL with
+// a password. Beside a mismatched certificate, its authority stays the one that signed it.
+func (k *keeper) fillAdded(swap *strings.Replacer, mismatched bool) error {
+	for _, g := range k.added {
+		fresh, _ := secretValue(&g.Object.Unstructured, secretKey(g))
+		if swapped := swap.Replace(fresh); swapped != fresh && (!isPEM(fresh) || !mismatched) {
 			if err := setSecretValue(g, swapped); err != nil {
 				return err
 			}
@@ -164,7 +191,7 @@ func (k *keeper) keepDerived(g chart.Generated, swap *strings.Replacer) {
 	case swapped != fresh:
 		setAt(g.Object.Object, g.Path, swapped)
 	case !existed:
-	case isPEM(fresh) && k.keptCertificate && !k.newCertificate, g.IsChecksum() && k.sumsUpTheSame(g.Object):
+	case isPEM(fresh) && k.keys.goesWithKept(fresh), g.IsChecksum() && k.sumsUpTheSame(g.Object):
 		setAt(g.Object.Object, g.Path, old)
 	case !g.IsChecksum() && !isPEM(fresh) && !g.Object.IsHook():
 		k.input.Findings = append(k.input.Findings,
@@ -229,11 +256,6 @@ func decodedAt(path manifest.Path, text string) string {
 		return string(value)
 	}
 	return text
-}
-
-// isPEM recognises a key or certificate, plain or in base64.
-func isPEM(text string) bool {
-	return strings.HasPrefix(strings.TrimSpace(text), "-----BEGIN") || strings.HasPrefix(text, encoded("-----BEGI"))
 }
 
 func secretValue(secret *unstructured.Unstructured, key string) (value string, found bool) {

@@ -136,7 +136,11 @@ func TestFailedPreDeleteHookDeletesNothing(t *testing.T) {
 	if _, err := b.deleting(b.release()); err == nil {
 		t.Fatal("the delete went on")
 	}
-	b.expectAlive("ConfigMap/c")
+	status, err := b.release().Status(t.Context())
+	if b.must(err); status.State != Ready {
+		t.Errorf("status is %+v", status)
+	}
+	b.idle(b.input(configMap("c", ""), failingHook("drain", "pre-delete", "")))
 	b.running("", b.deleting, withoutHooks)
 	b.expectGone("ConfigMap/c")
 }

@@ -134,3 +134,21 @@ func TestConflictNamesTheManager(t *testing.T) {
 	b.apply(b.input(configMap("c", "a: x")), func(r *Release) { r.ForceConflicts = true })
 	b.expect("ConfigMap/c", "data.a", "x")
 }
+
+func TestClashWithAnotherManagerIsNotImmutability(t *testing.T) {
+	b := newBench(t)
+	service := func(ports string) Input {
+		return b.input("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{name: http, port: 80}" + ports + "]}}")
+	}
+	b.apply(service(""))
+	uid := b.get("Service/web").GetUID()
+	b.edit("labeller", "Service/web", `{"metadata":{"labels":{"team":"a"}}}`)
+	b.edit("mesh", "Service/web", `{"spec":{"ports":[{"name":"http","port":80},{"name":"metrics","port":9000}]}}`)
+	const clashing = ", {name: metrics, port: 9090}"
+	b.contains(b.refused(ruleConflict, service(clashing), func(r *Release) { r.Replace = true }).Message, `that "mesh" has set`, "--force-conflicts")
+
+	b.apply(service(clashing), func(r *Release) { r.ForceConflicts = true })
+	b.expect("Service/web", "spec.ports", "[map[name:http port:80 protocol:TCP targetPort:80] map[name:metrics port:9090 protocol:TCP targetPort:9090]]")
+	b.expect("Service/web", "metadata.labels.team", "a")
+	b.expect("Service/web", "metadata.uid", string(uid))
+}

@@ -107,6 +107,9 @@ func (d *draft) planObjects(ctx context.Context, offline []manifest.Finding) err
 	if err := d.planHooks(ctx); err != nil {
 		return err
 	}
+	if err := d.planRepairs(ctx); err != nil {
+		return err
+	}
 	return d.planForecast(ctx)
 }
 
@@ -212,6 +215,7 @@ func (d *draft) readLive(ctx context.Context) error {
 
 // summarise fills in what the plan says as a whole.
 func (d *draft) summarise() {
+	d.foretellStuck()
 	p := d.plan
 	p.HasChanges = p.HasChanges || d.changesObjects()
 	for _, s := range d.steps {

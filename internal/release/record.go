@@ -29,6 +29,9 @@ type record struct {
 	Hooks    hookProgress `json:"hooks,omitzero"`
 	// Rollout is set while the current revision has batches and is not ready.
 	Rollout *rolloutRecord `json:"rollout,omitempty"`
+	// Stuck holds the workloads that the current revision found already stuck, each
+	// with the state of the revision under which that happened.
+	Stuck map[string]State `json:"stuck,omitempty"`
 	// Helm is set if the release was taken over from Helm.
 	Helm *takeover `json:"helm,omitempty"`
 

@@ -23,7 +23,7 @@ func (d *draft) begin(ctx context.Context) error {
 	if err := d.saveBaseline(ctx); err != nil {
 		return err
 	}
-	rec.Rollout = d.batches.next
+	rec.Rollout, rec.Stuck = d.batches.next, d.alreadyStuck()
 	if d.makesRevision() {
 		if err := d.store().saveContent(ctx, rec.nextNumber(), d.content); err != nil {
 			return err

@@ -34,6 +34,9 @@ func (d *draft) explainInvalidUpdate(ctx context.Context, s *step, invalid bool)
 		}
 		return nil
 	}
+	if managers := d.clashingManagers(ctx, s); len(managers) > 0 {
+		return d.explainClash(ctx, s, managers)
+	}
 	s.verified = true
 	if live, applied, err := d.predict(ctx, s); err == nil {
 		s.Fields = diff.Objects(withoutMarks(live), withoutMarks(applied.Object))

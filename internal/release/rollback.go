@@ -1,15 +1,17 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 )
 
 // Rollback applies an earlier revision's manifests as a new revision. Zero
-// means the last one that was ready.
+// means the last one that was ready, and has other manifests.
 func (r *Release) Rollback(ctx context.Context, number int) (*Outcome, error) {
 	return r.run(ctx, command{
 		plan: func(ctx context.Context, rec *record) (*draft, error) {
@@ -18,8 +20,7 @@ func (r *Release) Rollback(ctx context.Context, number int) (*Outcome, error) {
 			}
 			return r.planRollback(ctx, rec, number)
 		},
-		idle:     (*draft).idle,
-		settle:   func(ctx context.Context, d *draft, outcome *Outcome) error { return d.settle(ctx, outcome) },
+		idle: (*draft).idle, settle: settleReady,
 		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error { return d.deploy(ctx, outcome) },
 	})
 }
@@ -33,6 +34,11 @@ func (r *Release) planReturn(ctx context.Context, rec *record, number int, opera
 	target, err := rollbackTarget(rec, number)
 	if err != nil {
 		return nil, fmt.Errorf("release %s %w", r.Name, err)
+	}
+	if number == 0 && target != rec.current() {
+		if target, err = d.skipRepeats(ctx, target); err != nil {
+			return nil, err
+		}
 	}
 	d.plan.RollbackTo = target.Number
 	if number == 0 && target == rec.current() {
@@ -77,11 +83,47 @@ func rollbackTarget(rec *record, number int) (*Revision, error) {
 	case current.RollbackTo != 0 && current.State != Failed:
 		return current, nil
 	}
-	// One that was applied and never waited for will do if none is known to have been ready.
-	for _, state := range []State{Ready, Superseded} {
-		if v := rec.newest(func(v Revision) bool { return v.Number < current.Number && v.State == state && v.Applied }); v != nil {
-			return v, nil
-		}
+	if v := rec.readyBefore(current.Number); v != nil {
+		return v, nil
 	}
 	return nil, fmt.Errorf("has no earlier revision that was ready: it keeps %s", strings.Join(kept, ", "))
+}
+
+// readyBefore returns the last ready revision below number. One that was
+// applied and never waited for will do if none is known to have been ready.
+func (r *record) readyBefore(number int) *Revision {
+	last := func(state State) *Revision {
+		return r.newest(func(v Revision) bool { return v.Number < number && v.State == state && v.Applied })
+	}
+	return cmp.Or(last(Ready), last(Superseded))
+}
+
+// skipRepeats goes back from target past the revisions that have the current
+// one's manifests, as they do when it only mended drift. It stops at a rollback,
+// since before that lies the revision which was escaped.
+func (d *draft) skipRepeats(ctx context.Context, target *Revision) (*Revision, error) {
+	current := d.record.current()
+	if current.State == Failed {
+		return target, nil
+	}
+	if err := d.loadPrevious(ctx); err != nil {
+		return nil, err
+	}
+	for v := target; v != nil; v = d.record.readyBefore(v.Number) {
+		stored, err := d.store().loadContent(ctx, v.Number)
+		if err != nil {
+			return nil, err
+		}
+		if !reflect.DeepEqual(stored.Objects, d.previous.Objects) {
+			if v != target {
+				d.note("Revision %d has the same manifests as revision %d, so this goes back to revision %d.", target.Number, current.Number, v.Number)
+			}
+			return v, nil
+		}
+		if v.RollbackTo != 0 {
+			break
+		}
+	}
+	d.note("Revision %d has the same manifests as revision %d. Name a revision to go elsewhere.", target.Number, current.Number)
+	return target, nil
 }

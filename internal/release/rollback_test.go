@@ -70,3 +70,22 @@ func TestHistoryMaxZeroKeepsEveryRevision(t *testing.T) {
 	}
 	b.expectAlive("Secret/berth.revision.app.v1.0")
 }
+
+func TestRollbackPassesOverMendedDrift(t *testing.T) {
+	b := newBench(t)
+	mend := func(value string) {
+		b.edit("kubectl-edit", "ConfigMap/c", `{"data":{"v":"edited"}}`)
+		b.apply(b.input(configMap("c", "v: "+value)))
+	}
+	b.apply(b.input(configMap("c", "v: good")))
+	b.apply(b.input(configMap("c", "v: bad")))
+	mend("bad")
+	mend("bad")
+	if outcome := b.done(b.release().Rollback(t.Context(), 0)); outcome.RollbackTo != 1 {
+		t.Errorf("went to revision %d", outcome.RollbackTo)
+	}
+	// Mending after a rollback must not bring back what it escaped.
+	mend("good")
+	b.done(b.release().Rollback(t.Context(), 0))
+	b.expect("ConfigMap/c", "data.v", "good")
+}

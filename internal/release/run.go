@@ -36,7 +36,7 @@ func (r *Release) run(ctx context.Context, c command) (*Outcome, error) {
 	var err error
 	if lock.Interrupt = c.urgent; !c.urgent {
 		if abandoned, err = lock.AwaitFree(ctx); err != nil {
-			return nil, r.lockError(err)
+			return nil, r.advise(err)
 		}
 	}
 	outcome := &Outcome{}
@@ -62,7 +62,8 @@ func (r *Release) run(ctx context.Context, c command) (*Outcome, error) {
 			}
 			return c.carryOut(ctx, d, outcome)
 		}
-		if err = lock.Hold(ctx, work); c.unblock != nil && cluster.IsWebhookDown(err) {
+		err = d.pastDeadWebhooks(ctx, func() error { return lock.Hold(ctx, work) })
+		if c.unblock != nil && cluster.IsWebhookDown(err) {
 			if retry, failure := c.unblock(ctx, d, err); retry {
 				err = d.throughWebhooks(ctx, func() error { return lock.Hold(ctx, work) })
 			} else {
@@ -71,7 +72,7 @@ func (r *Release) run(ctx context.Context, c command) (*Outcome, error) {
 		}
 	}
 	if err != nil && d != nil {
-		err = &redactedError{text: d.redact(r.lockError(err).Error()), cause: err}
+		err = &redactedError{text: d.redact(r.advise(err).Error()), cause: err}
 		outcome.Error = err.Error()
 	}
 	if outcome.Plan == nil {
@@ -104,13 +105,16 @@ func (r *Release) review(ctx context.Context, c command, outcome *Outcome, aband
 	return d, nil
 }
 
-func (r *Release) lockError(err error) error {
+// advise adds what the user can do about an error that is no fault of the input.
+func (r *Release) advise(err error) error {
 	var locked *cluster.LockedError
 	switch {
 	case errors.As(err, &locked):
 		return fmt.Errorf("release %s is %w: try again later, or raise --lock-timeout", r.Name, err)
 	case errors.Is(err, cluster.ErrLockLost):
 		return fmt.Errorf("stopped writing to release %s: %w", r.Name, err)
+	case cluster.IsWebhookDown(err):
+		return fmt.Errorf("%w\nThe server refuses whatever that webhook matches until it answers, or its configuration is changed or deleted", err)
 	}
 	return err
 }

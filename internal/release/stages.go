@@ -152,8 +152,13 @@ func hasPods(live *unstructured.Unstructured) cluster.Readiness {
 
 // backends returns the release's workloads behind the Services that its interceptors call.
 func (d *draft) backends() []*unstructured.Unstructured {
-	var services []*step
-	for _, s := range d.steps {
+	_, backends := d.behind(d.steps...)
+	return d.awaited(backends)
+}
+
+// behind returns the release's Services that any interceptors among the steps call, and their workloads.
+func (d *draft) behind(steps ...*step) (services, backends []*step) {
+	for _, s := range steps {
 		if order.IsInterceptor(s.id.GroupKind()) {
 			for _, id := range calledServices(s.desired) {
 				if service := d.byID[id]; service != nil {
@@ -162,10 +167,9 @@ func (d *draft) backends() []*unstructured.Unstructured {
 			}
 		}
 	}
-	var backends []*unstructured.Unstructured
 	for _, s := range d.steps {
 		path := manifest.PodSpecPath(s.id.GroupKind())
-		if path == nil || s.id.Group == manifest.Job.Group || s.latest() == nil {
+		if path == nil || s.id.Group == manifest.Job.Group {
 			continue
 		}
 		podLabels, _, _ := unstructured.NestedStringMap(s.desired.Object, append(path[:len(path)-1], "metadata", "labels")...)
@@ -173,10 +177,10 @@ func (d *draft) backends() []*unstructured.Unstructured {
 			selector, _, _ := unstructured.NestedStringMap(service.desired.Object, "spec", "selector")
 			return service.id.Namespace == s.id.Namespace && len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(podLabels))
 		}) {
-			backends = append(backends, s.latest())
+			backends = append(backends, s)
 		}
 	}
-	return backends
+	return services, backends
 }
 
 func calledServices(interceptor *unstructured.Unstructured) []manifest.ID {

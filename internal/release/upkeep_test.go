@@ -51,23 +51,6 @@ func TestRecordIsRefusedAsInput(t *testing.T) {
 	b.refused(ruleOwnership, b.input(configMap("berth.release.app", "a: b")))
 }
 
-func TestDeleteGetsPastItsOwnDeadWebhook(t *testing.T) {
-	b := newBench(t)
-	const name = "ValidatingWebhookConfiguration/$NS"
-	b.tidy(name)
-	input := b.input(configMap("a", ""), `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
-  metadata: {name: $NS}, webhooks: [{name: all.example.com, sideEffects: None, admissionReviewVersions: [v1],
-    clientConfig: {service: {namespace: $NS, name: missing}}, namespaceSelector: {matchLabels: {guarded: $NS}},
-    rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: ["*"], scope: Namespaced}]}]}`)
-	b.apply(input)
-	b.edit("kubectl-label", "Namespace/$NS", `{"metadata":{"labels":{"guarded":"`+b.ns+`"}}}`)
-	b.eventually("the webhook blocks writes", func() bool {
-		return cluster.IsWebhookDown(b.client.TryDelete(b.Context(), b.get("ConfigMap/a")))
-	})
-	b.done(b.release().Delete(b.Context()))
-	b.expectGone(name, "ConfigMap/a", "ConfigMap/berth.release.app")
-}
-
 func TestObjectOfAVersionNoLongerServedIsPruned(t *testing.T) {
 	b := newBench(t)
 	crd := func(served string) string {

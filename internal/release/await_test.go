@@ -1,0 +1,91 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/berth-k8s/berth/internal/cluster"
+	"github.com/berth-k8s/berth/internal/forecast"
+	"github.com/berth-k8s/berth/internal/progress"
+)
+
+// homeless is a Deployment that no node takes.
+var homeless = strings.Replace(deployment("web", "web:1", "", ""), "spec: {containers:", "spec: {nodeSelector: {pool: none}, containers:", 1)
+
+func (b *bench) expectRevision(number int, state State) {
+	b.Helper()
+	rec, err := b.release().store().load(b.Context())
+	if b.must(err); rec.current().Number != number || rec.current().State != state {
+		b.Fatalf("the current revision is %+v, want %d, %s", rec.current(), number, state)
+	}
+}
+
+// passesStuck checks that plan, apply and a second apply all let a change by.
+func (b *bench) passesStuck(input func() Input) {
+	b.Helper()
+	for range 2 {
+		if plan := b.plan(input()); plan.Refused || !b.verdict(plan, forecast.MayWedge).AlreadyStuck {
+			b.Fatalf("the plan is %+v", plan)
+		}
+		outcome := b.apply(input())
+		if b.contains(fmt.Sprint(outcome.Messages), "not waited for: Deployment/"+b.ns+"/web"); outcome.State != Progressing {
+			b.Fatalf("the state is %s", outcome.State)
+		}
+	}
+}
+
+func TestWorkloadThatGotStuckLaterHoldsNothingUp(t *testing.T) {
+	b := newBench(t)
+	web := deployment("web", "web:1", "", "")
+	b.apply(b.input(web, configMap("old", "")))
+	b.edit("autoscaler", "Deployment/web", `{"spec":{"template":{"spec":{"nodeSelector":{"pool":"none"}}}}}`)
+	b.eventually("it is stuck", func() bool { return b.valueOf("Deployment/web", "status", "replicas") == "2" })
+	b.passesStuck(func() Input { return b.input(web, configMap("new", "")) })
+	b.expectRevision(2, Ready)
+	b.expectGone("ConfigMap/old")
+}
+
+func TestWorkloadThatWasNeverReadyPutsPruningOff(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.input(homeless, configMap("old", "")), func(r *Release) { r.Forecast.Ignore, r.NoWait = true, true })
+	b.passesStuck(func() Input { return b.input(homeless, configMap("new", "")) })
+	b.expectRevision(2, Progressing)
+	b.expectAlive("ConfigMap/old", "ConfigMap/new")
+}
+
+func TestUnrelatedChangeDoesNotHideAFailedRollout(t *testing.T) {
+	b := newBench(t)
+	if _, err := b.try(b.input(homeless), impatient, func(r *Release) { r.Forecast.Ignore = true }); err == nil {
+		t.Fatal("the wedge rolled out")
+	}
+	for range 2 {
+		outcome, err := b.try(b.input(homeless, configMap("new", "")))
+		if failed, ok := errors.AsType[*cluster.WaitError](err); !ok || failed.TimedOut {
+			t.Fatalf("got %v, want a failure with no wait", err)
+		}
+		b.contains(fmt.Sprint(outcome.Notes), "counts as failed too")
+		b.expectRevision(2, Failed)
+	}
+	b.expectAlive("ConfigMap/new")
+}
+
+func TestRollbackThatWedgesSaysWhyAndGivesUp(t *testing.T) {
+	b := newBench(t)
+	b.apply(b.input(homeless), func(r *Release) { r.Forecast.Ignore, r.NoWait = true, true })
+	b.apply(b.input(deployment("web", "web:2", "", "")))
+	var warned atomic.Bool
+	_, err := b.release(func(r *Release) {
+		r.Progress = func(e progress.Event) {
+			if e.State == progress.Warning && strings.Contains(e.Message, "would wedge") {
+				warned.Store(true)
+			}
+		}
+	}).Rollback(t.Context(), 1)
+	if b.contains(fmt.Sprint(err), "wedged, as forecast"); !warned.Load() {
+		t.Error("there was no warning")
+	}
+	b.expectRevision(3, Failed)
+}
