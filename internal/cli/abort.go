@@ -19,7 +19,7 @@ the rollout is stopped first. An abort never runs a Job, and is never refused on
 a forecast. If no rollout is in progress, it writes nothing and says so.`,
 		Example: `  berth abort shop
   berth abort shop --yes`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*release.Outcome, error) {
 				return r.Abort(cmd.Context())

@@ -27,6 +27,7 @@ func (f checkedFlag) Set(value string) error {
 
 // addSteps registers what plan and apply share.
 func (f *releaseFlags) addSteps(cmd *cobra.Command) {
+	defer underHeading(cmd, batchHeading)()
 	cmd.Flags().Var(checkedFlag{&f.options.Batches.Steps, "steps", func(text string) error {
 		_, err := batch.Parse(text)
 		return err
@@ -34,6 +35,7 @@ func (f *releaseFlags) addSteps(cmd *cobra.Command) {
 }
 
 func (f *releaseFlags) addRolloutID(cmd *cobra.Command) {
+	defer underHeading(cmd, batchHeading)()
 	cmd.Flags().Var(checkedFlag{&f.options.Batches.RolloutID, "id", func(id string) error {
 		if id == "" || len(validation.IsValidLabelValue(id)) > 0 {
 			return errors.New("it becomes a label: use 1 to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end")
@@ -44,6 +46,7 @@ func (f *releaseFlags) addRolloutID(cmd *cobra.Command) {
 
 // addStepping registers what the commands that run batches have.
 func (f *releaseFlags) addStepping(cmd *cobra.Command) {
+	defer underHeading(cmd, batchHeading)()
 	options, flags := &f.options.Batches, cmd.Flags()
 	flags.Var(checkedFlag{&options.Verify, "command", func(command string) error {
 		// An unset variable in a pipeline must not turn the check off.

@@ -18,6 +18,7 @@ type chartFlags struct {
 }
 
 func (f *chartFlags) add(cmd *cobra.Command) {
+	defer underHeading(cmd, chartHeading)()
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.values.Set, "set", nil, "chart value, as `key=value`; a comma separates several")
 	flags.StringArrayVar(&f.values.SetString, "set-string", nil, "chart value that is always a string, as `key=value`")
@@ -37,6 +38,7 @@ func (f *chartFlags) with(files []string) chart.Values {
 
 // addChartOptions registers what decides how plan and apply render a chart.
 func addChartOptions(cmd *cobra.Command, options *release.ChartOptions) {
+	defer underHeading(cmd, chartHeading)()
 	flags := cmd.Flags()
 	flags.BoolVar(&options.RotateSecrets, "rotate-secrets", false, "replace the Secret values that a chart generates, which are otherwise kept")
 	flags.BoolVar(&options.UpgradeCRDs, "upgrade-crds", false, "update what is in a chart's crds/, which is otherwise only created")
@@ -50,6 +52,7 @@ func addChartOptions(cmd *cobra.Command, options *release.ChartOptions) {
 func (f *sourceFlags) input(ctx context.Context, a *app, args []string, r *release.Release, earlier []manifest.Finding) (release.Input, error) {
 	render := func(ctx context.Context, target chart.Target) (release.Input, error) {
 		loaded, err := f.load(ctx, a, args, target)
+		a.busy("planning")
 		findings := r.Check.Settle(loaded.Objects, slices.Concat(earlier, loaded.Findings))
 		return release.Input{Objects: loaded.Objects, Findings: findings, Charts: loaded.Charts}, err
 	}

@@ -74,9 +74,9 @@ func (c *checkCommand) run(ctx context.Context, a *app, args []string) error {
 		return err
 	}
 	input := release.Input{Objects: loaded.Objects, Findings: slices.Concat(crdFindings, loaded.Findings)}
-	done := a.showWhileSlow("checking")
+	a.busy("checking")
 	findings, err := release.CheckInput(ctx, client, input, options)
-	done()
+	a.settle()
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *checkCommand) target(ctx context.Context, a *app) (*cluster.Client, *sn
 	flags := &a.cluster
 	switch {
 	case c.snapshot != "":
-		known, err := snapshot.Load(c.snapshot)
+		known, err := a.loadSnapshot(ctx, c.snapshot)
 		return nil, known, err
 	case flags.sandbox || flags.kubeconfig != "" || flags.overrides.CurrentContext != "" || flags.overrides.ClusterInfo.Server != "":
 		client, err := a.connect(ctx, readOnly)

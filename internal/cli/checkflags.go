@@ -24,6 +24,7 @@ type checkFlags struct {
 }
 
 func (f *checkFlags) add(cmd *cobra.Command) {
+	defer underHeading(cmd, checkHeading)()
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeVersion, "kube-version", "", "Kubernetes `version` to check for, 1.34 to 1.37 (default: the cluster's or snapshot's, else 1.37)")
 	flags.StringArrayVar(&f.crds, "crds", nil, "file or folder with CRDs to check custom resources against, as a `path`")
@@ -67,12 +68,16 @@ func (f *checkFlags) options(ctx context.Context, a *app, known *snapshot.Snapsh
 	if len(f.crds) == 0 {
 		return options, nil, nil
 	}
-	loaded, err := source.Load(ctx, f.crds, source.Options{Reader: source.NewReader(a.In), Target: chart.Target{KubeVersion: options.KubeVersion}})
+	const task = "reading the CRDs"
+	a.busy(task)
+	reader := source.NewReader(&awaitedInput{app: a, task: task})
+	loaded, err := source.Load(ctx, f.crds, source.Options{Reader: reader, Target: chart.Target{KubeVersion: options.KubeVersion}})
 	if err != nil {
 		return options, nil, usagef("--crds: %w", err)
 	}
 	crds, findings := check.CRDsOf(loaded.Objects)
 	if findings = append(findings, loaded.Findings...); len(crds) == 0 && !manifest.HasErrors(findings) {
+		a.settle()
 		fmt.Fprintln(a.Err, a.style(a.Err).Yellow("--crds: found no CustomResourceDefinition in "+strings.Join(f.crds, ", ")))
 	}
 	options.CRDs = slices.Concat(options.CRDs, crds)

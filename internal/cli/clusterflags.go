@@ -44,6 +44,28 @@ func (f *clusterFlags) add(flags *pflag.FlagSet) {
 // it is, and the others use the client's.
 func (f *clusterFlags) namespace() string { return f.overrides.Context.Namespace }
 
+// words are the flags that lead a command which berth offers to the same
+// cluster, in the given context. Credentials are left out.
+func (f *clusterFlags) words(kubeContext string) []string {
+	var words []string
+	if f.sandbox {
+		words, kubeContext = []string{"--sandbox"}, ""
+	}
+	for _, flag := range [][2]string{
+		{"--kubeconfig", f.kubeconfig}, {"--context", kubeContext},
+		{"--cluster", f.overrides.Context.Cluster}, {"--user", f.overrides.Context.AuthInfo},
+		{"--server", f.overrides.ClusterInfo.Server}, {"--as", f.overrides.AuthInfo.Impersonate},
+	} {
+		if flag[1] != "" {
+			words = append(words, flag[:]...)
+		}
+	}
+	for _, group := range f.overrides.AuthInfo.ImpersonateGroups {
+		words = append(words, "--as-group", group)
+	}
+	return words
+}
+
 // access says whether a command may change the cluster.
 type access bool
 
@@ -62,12 +84,15 @@ func (a *app) connect(ctx context.Context, mode access) (*cluster.Client, error)
 	if a.cluster.verbose {
 		options.Log = a.Err
 	}
+	connected := a.sayIfSlow("Connecting to the cluster...")
 	client, err := cluster.Connect(ctx, options)
+	connected()
 	if errors.Is(err, cluster.ErrNotConfigured) {
 		return nil, usagef("%w: give --kubeconfig, set KUBECONFIG, or try the embedded one with --sandbox", err)
 	}
 	if err != nil {
 		return nil, cannotRun(err)
 	}
+	a.busy("waiting for the cluster")
 	return client, nil
 }

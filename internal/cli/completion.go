@@ -6,8 +6,9 @@ func newCompletionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion (bash | zsh | fish | powershell)",
 		Short: "Print a shell's completion script",
-		Long: `Print a shell's completion script. It completes commands and flags, contexts from
-your kubeconfig, and releases, revisions, nodes and namespaces from the cluster.
+		Long: `Print a shell's completion script. It completes commands and flags, contexts
+from your kubeconfig, and releases, revisions, nodes and namespaces from the
+cluster.
 
 For kubectl to complete "kubectl berth", put a link to berth named
 kubectl_complete-berth on your PATH.`,
@@ -15,7 +16,7 @@ kubectl_complete-berth on your PATH.`,
   berth completion zsh > "${fpath[1]}/_berth"
   berth completion fish > ~/.config/fish/completions/berth.fish`,
 		ValidArgs: []string{"bash", "zsh", "fish", "powershell"},
-		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		Args:      cobra.MatchAll(takes(1, 1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch args[0] {
 			case "bash":

@@ -17,7 +17,7 @@ What holds data is kept unless --delete-data is given. What is annotated
 berth.dev/keep, or has passed to another owner, is always kept.`,
 		Example: `  berth delete shop
   berth delete shop --delete-data --yes`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*release.Outcome, error) {
 				return r.Delete(cmd.Context())

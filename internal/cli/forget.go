@@ -12,9 +12,10 @@ func newForgetCommand(a *app) *cobra.Command {
 		Use:   "forget RELEASE",
 		Short: "Let go of a release, and leave its objects running",
 		Long: `Delete a release's record and history, and take berth's labels off its objects.
-Nothing restarts. The objects then belong to nobody, and any release can adopt them.`,
+Nothing restarts. The objects then belong to nobody, and any release can adopt
+them.`,
 		Example: `  berth forget shop`,
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*release.Outcome, error) {
 				return r.Forget(cmd.Context())

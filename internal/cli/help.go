@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,9 +17,39 @@ func addHelpCommand(root *cobra.Command, group string) {
 	root.InitDefaultHelpCmd()
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "help" {
-			cmd.Example = "  berth help apply"
+			cmd.Example, cmd.Args = "  berth help apply", namesACommand
 		}
 	}
+}
+
+func namesACommand(help *cobra.Command, args []string) error {
+	_, _, err := help.Root().Find(args)
+	return err
+}
+
+// takes accepts from least to most arguments.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return errors.New("an argument is missing")
+		case len(args) > most:
+			return fmt.Errorf("unexpected argument %q", args[most])
+		}
+		return nil
+	}
+}
+
+// misuse says how to call a command whose line could not be parsed.
+func misuse(cmd *cobra.Command, err error) error {
+	text := strings.TrimSpace(err.Error())
+	if cmd.Name() == "help" {
+		cmd = cmd.Root()
+	}
+	if !cmd.HasSubCommands() {
+		text += "\nUsage: " + cmd.UseLine()
+	}
+	return usagef("%s\nSee '%s --help'.", text, cmd.CommandPath())
 }
 
 // walkCommands visits cmd and then everything under it.

@@ -66,6 +66,20 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	})
 }
 
+func TestHelpFitsEightyColumns(t *testing.T) {
+	walkCommands(quietRoot(), func(cmd *cobra.Command) {
+		summary := strings.Repeat(" ", cmd.NamePadding()+3) + cmd.Short
+		if !cmd.HasParent() {
+			summary = ""
+		}
+		for line := range strings.SplitSeq(strings.Join([]string{summary, cmd.Long, flagSections(cmd.LocalFlags(), 80)}, "\n"), "\n") {
+			if len(line) > 80 {
+				t.Errorf("%s: %s", cmd.CommandPath(), line)
+			}
+		}
+	})
+}
+
 func TestCommandReference(t *testing.T) {
 	const file = "../../docs/commands.md"
 	var page strings.Builder
@@ -76,7 +90,7 @@ func TestCommandReference(t *testing.T) {
 		}
 		fmt.Fprintf(&page, "\n## %s\n\n```text\n%s\n\nUsage: %s\n```\n", cmd.CommandPath(), cmp.Or(cmd.Long, cmd.Short+"."), cmd.UseLine())
 		fmt.Fprintf(&page, "\n```sh\n%s\n```\n", strings.ReplaceAll(strings.TrimPrefix(cmd.Example, "  "), "\n  ", "\n"))
-		if flags := cmd.LocalFlags().FlagUsagesWrapped(120); flags != "" {
+		if flags := flagSections(cmd.LocalFlags(), 120); flags != "" {
 			fmt.Fprintf(&page, "\n```text\n%s```\n", flags)
 		}
 	})

@@ -12,7 +12,7 @@ func newHistoryCommand(a *app) *cobra.Command {
 		Use:     "history RELEASE",
 		Short:   "List a release's revisions",
 		Example: `  berth history shop`,
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := a.openRelease(cmd.Context(), args[0], readOnly)
 			if err != nil {
@@ -22,11 +22,7 @@ func newHistoryCommand(a *app) *cobra.Command {
 			if err != nil {
 				return output.failed(a, err)
 			}
-			if output.format == formatJSON {
-				return report.JSON(a.Out, history)
-			}
-			report.History(a.Out, a.style(a.Out), history)
-			return nil
+			return show(a, output, history, report.History)
 		},
 	}
 	output.add(cmd, formatText, formatJSON)

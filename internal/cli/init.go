@@ -2,11 +2,10 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-k8s/berth/internal/shell"
 	"github.com/berth-k8s/berth/internal/source/starter"
 )
 
@@ -18,7 +17,7 @@ func newInitCommand(a *app) *cobra.Command {
 else the current folder. A file that exists is never overwritten.`,
 		Example: `  berth init deploy
   berth apply -r app deploy --sandbox`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			folder := "."
 			if len(args) > 0 {
@@ -28,11 +27,7 @@ else the current folder. A file that exists is never overwritten.`,
 			if err != nil {
 				return err
 			}
-			word := path
-			if strings.ContainsAny(word, " '") {
-				word = strconv.Quote(word)
-			}
-			_, err = fmt.Fprintf(a.Out, "Wrote %s. Next:\n  berth check --strict %s\n  berth apply -r app %[2]s --sandbox\n", path, word)
+			_, err = fmt.Fprintf(a.Out, "Wrote %s. Next:\n  berth check --strict %s\n  berth apply -r app %[2]s --sandbox\n", path, shell.Join(path))
 			return err
 		},
 	}

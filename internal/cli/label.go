@@ -35,8 +35,8 @@ func newLabelNodesCommand(a *app) *cobra.Command {
 		Long: `Change node labels, all or nothing, after showing what depends on them.
 
 Operations run in the order typed, and each is checked on every node before the
-first write. kubectl's KEY=VALUE, KEY- and --overwrite work too. If a write fails,
-or on Ctrl-C, the nodes already changed are put back.
+first write. kubectl's KEY=VALUE, KEY- and --overwrite work too. If a write
+fails, or on Ctrl-C, the nodes already changed are put back.
 
 A change that deletes DaemonSet pods or strands a workload is refused, with exit
 code 1, unless --allow-disruption is given.`,
@@ -84,6 +84,7 @@ func (a *app) labelNodes(ctx context.Context, request nodelabel.Request, flags *
 		report.LabelPlan(a.Err, a.style(a.Err), result)
 	}
 	if err = a.confirm(ctx, flags.yes, "Change these labels?"); err == nil {
+		a.busy("changing the labels")
 		result.Apply(ctx, client, a.undoFlags(client.Context, flags.yes), a.progress())
 	} else if !errors.Is(err, errDeclined) || flags.output.format == formatText {
 		return err
@@ -103,10 +104,7 @@ func (a *app) labelsFailed(err error, flags *labelFlags) error {
 
 // showLabels ends a run that writes nothing.
 func (a *app) showLabels(result *relabel.Result, flags *labelFlags) error {
-	a.settle()
-	if flags.output.format == formatText {
-		report.LabelPlan(a.Out, a.style(a.Out), result)
-	} else if err := report.JSON(a.Out, result); err != nil {
+	if err := show(a, flags.output, result, report.LabelPlan); err != nil {
 		return err
 	}
 	if result.Refused {
@@ -116,10 +114,7 @@ func (a *app) showLabels(result *relabel.Result, flags *labelFlags) error {
 }
 
 func (a *app) showLabelOutcome(result *relabel.Result, flags *labelFlags) error {
-	a.settle()
-	if flags.output.format == formatText {
-		report.LabelOutcome(a.Out, a.style(a.Out), result)
-	} else if err := report.JSON(a.Out, result); err != nil {
+	if err := show(a, flags.output, result, report.LabelOutcome); err != nil {
 		return err
 	}
 	if result.Error != "" {
@@ -129,22 +124,9 @@ func (a *app) showLabelOutcome(result *relabel.Result, flags *labelFlags) error 
 }
 
 // undoFlags send the undo command to the same cluster, even if the current
-// context has changed by then. Credentials are left out.
+// context has changed by then.
 func (a *app) undoFlags(kubeContext string, yes bool) []string {
-	var words []string
-	if a.cluster.sandbox {
-		words, kubeContext = []string{"--sandbox"}, ""
-	}
-	overrides := a.cluster.overrides
-	for _, flag := range [][2]string{
-		{"--kubeconfig", a.cluster.kubeconfig}, {"--context", kubeContext},
-		{"--cluster", overrides.Context.Cluster}, {"--user", overrides.Context.AuthInfo},
-		{"--server", overrides.ClusterInfo.Server}, {"--as", overrides.AuthInfo.Impersonate},
-	} {
-		if flag[1] != "" {
-			words = append(words, flag[:]...)
-		}
-	}
+	words := a.cluster.words(kubeContext)
 	if yes {
 		words = append(words, "--yes")
 	}

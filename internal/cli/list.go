@@ -19,7 +19,7 @@ func newListCommand(a *app) *cobra.Command {
 		Short:   "List releases",
 		Example: `  berth list
   berth list -A -o json`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			client, err := a.connect(cmd.Context(), readOnly)
 			if err != nil {
@@ -33,11 +33,7 @@ func newListCommand(a *app) *cobra.Command {
 			if err != nil {
 				return output.failed(a, err)
 			}
-			if output.format == formatJSON {
-				return report.JSON(a.Out, listing)
-			}
-			report.List(a.Out, a.style(a.Out), listing)
-			return nil
+			return show(a, output, listing, report.List)
 		},
 	}
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list the releases of every namespace")

@@ -64,5 +64,6 @@ func (f *planFlags) planOffline(ctx context.Context, a *app, args []string, sour
 		input.Objects, input.Findings = loaded.Objects, append(input.Findings, loaded.Findings...)
 	}
 	options.Progress = a.progress()
+	a.busy("checking")
 	return release.PlanOffline(ctx, snap, f.input.name, input, options)
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -47,5 +48,16 @@ func (o *outputFlag) failed(a *app, err error) error {
 	if o.format != formatJSON || exitCode(err) != exitNo {
 		return err
 	}
-	return errors.Join(err, report.JSON(a.Out, map[string]string{"error": err.Error()}))
+	a.settle()
+	return errors.Join(err, report.JSON(a.Out, map[string]string{"error": errorText(err)}))
+}
+
+// show prints a result as JSON, or else with text.
+func show[R any](a *app, output outputFlag, result R, text func(io.Writer, report.Style, R)) error {
+	a.settle()
+	if output.format == formatJSON {
+		return report.JSON(a.Out, result)
+	}
+	text(a.Out, a.style(a.Out), result)
+	return nil
 }

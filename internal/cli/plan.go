@@ -41,7 +41,7 @@ are not shown.`,
 			if err != nil {
 				return flags.conclude(a, nil, err)
 			}
-			a.settle()
+			a.beginOutput()
 			switch err := flags.write(a, plan); {
 			case err != nil:
 				return err
@@ -73,11 +73,11 @@ func (f *planFlags) plan(ctx context.Context, a *app, args []string) (*release.P
 	if err := f.input.validate(args); err != nil {
 		return nil, err
 	}
-	client, err := a.connect(ctx, readOnly)
+	r, err := a.connectRelease(ctx, f.input.name, readOnly)
 	if err != nil {
 		return nil, err
 	}
-	r := &release.Release{Client: client, Name: f.input.name, Options: f.options}
+	r.Options = f.options
 	r.Progress = a.progress()
 	loaded, err := f.input.load(ctx, a, args, r)
 	if err != nil {

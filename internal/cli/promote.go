@@ -22,7 +22,7 @@ A batch that fails aborts the rollout, unless --no-abort.`,
 		Example: `  berth promote shop
   berth promote shop --workload web --verify ./smoke-test.sh
   berth promote shop --all --yes`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*release.Outcome, error) {
 				return r.Promote(cmd.Context(), promotion)

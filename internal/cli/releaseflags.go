@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/release"
 	"github.com/berth-k8s/berth/internal/report"
+	"github.com/berth-k8s/berth/internal/shell"
 )
 
 // releaseFlags are shared by the commands that plan or change a release.
@@ -30,6 +31,7 @@ func (f *releaseFlags) addPlanning(cmd *cobra.Command) {
 }
 
 func (f *releaseFlags) addNoHooks(cmd *cobra.Command) {
+	defer underHeading(cmd, chartHeading)()
 	cmd.Flags().BoolVar(&f.options.Charts.NoHooks, "no-hooks", false, "run no Helm hooks")
 }
 
@@ -83,8 +85,10 @@ func (f *releaseFlags) open(ctx context.Context, a *app, name string) (*release.
 	}
 	r.Options = f.options
 	r.Progress = a.progress()
+	a.busy("planning")
 	r.Review = func(plan *release.Plan, ask bool) error {
 		a.settle()
+		defer a.busy("waiting for the cluster")
 		if f.output.format == formatText {
 			report.Plan(a.Out, a.style(a.Out), plan, report.Detail(f.full))
 		} else if ask && !f.yes {
@@ -131,6 +135,12 @@ func (a *app) openRelease(ctx context.Context, name string, mode access) (*relea
 	if err := release.ValidateName(name); err != nil {
 		return nil, cannotRun(err)
 	}
+	return a.connectRelease(ctx, name, mode)
+}
+
+// connectRelease is openRelease for a name that may be empty.
+func (a *app) connectRelease(ctx context.Context, name string, mode access) (*release.Release, error) {
 	client, err := a.connect(ctx, mode)
-	return &release.Release{Client: client, Name: name}, err
+	flags := a.cluster.words(a.cluster.overrides.CurrentContext)
+	return &release.Release{Client: client, Name: name, ClusterFlags: shell.Join(flags...)}, err
 }

@@ -26,8 +26,8 @@ func newRenderCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render SOURCE...",
 		Short: "Print the objects in apply order",
-		Long: `Print the objects that the sources hold, in the order that apply uses. It needs no
-cluster, and does not validate the objects: check does.
+		Long: `Print the objects that the sources hold, in the order that apply uses. It needs
+no cluster, and does not validate the objects: check does.
 
 The output is the objects themselves, so it includes the values of Secrets.`,
 		Example: `  berth render ./deploy
@@ -51,12 +51,16 @@ func (f *renderFlags) run(ctx context.Context, a *app, args []string) error {
 	objects, findings := loaded.Objects, loaded.Findings
 	// With objects missing, ordering would only add false errors about dependencies.
 	if !manifest.HasErrors(findings) {
+		a.busy("ordering")
 		var ordering []manifest.Finding
 		objects, ordering = order.Sort(objects, f.target.Namespace)
 		findings = append(findings, ordering...)
 		manifest.SortFindings(findings)
 	}
 	findings = check.Options{}.Silence(objects, findings)
+	if len(findings) > 0 || len(objects) == 0 {
+		a.settle()
+	}
 	report.Findings(a.Err, a.style(a.Err), findings)
 	if manifest.HasErrors(findings) {
 		return f.refuse(a, findings)
@@ -64,6 +68,7 @@ func (f *renderFlags) run(ctx context.Context, a *app, args []string) error {
 	if len(objects) == 0 {
 		fmt.Fprintln(a.Err, "The sources hold no objects.")
 	}
+	a.beginOutput()
 	if f.output.format == formatJSON {
 		return report.ObjectsJSON(a.Out, objects)
 	}

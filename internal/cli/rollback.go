@@ -13,14 +13,14 @@ func newRollbackCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rollback RELEASE [REVISION]",
 		Short: "Go back to an earlier revision",
-		Long: `Apply an earlier revision's manifests as a new revision, planned like any change.
+		Long: `Apply an earlier revision's manifests as a new revision, planned like any other.
 
 The default is the last revision that was ready before the current one. Straight
 after a rollback it is that same rollback, so the command is safe to repeat.
 A rollback never runs a Job, and is never refused on a forecast.`,
 		Example: `  berth rollback shop
   berth rollback shop 4 --yes`,
-		Args: cobra.RangeArgs(1, 2),
+		Args: takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			revision := 0
 			if len(args) == 2 {

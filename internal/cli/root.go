@@ -40,9 +40,12 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	a.settle()
 	if err != nil && !started {
-		err = usagef("%s\nSee '%s --help'.", strings.TrimSpace(err.Error()), cmd.CommandPath())
+		err = misuse(cmd, err)
 	}
 	if text := errorText(err); text != "" {
+		if ctx.Err() != nil && isTerminal(a.Err) {
+			fmt.Fprint(a.Err, "\r") // over the ^C that the terminal echoed
+		}
 		fmt.Fprintf(a.Err, "berth: %s\n", strings.Join(a.style(a.Err).Lines(text), "\n"))
 	}
 	return exitCode(err)
@@ -50,23 +53,23 @@ func Run(ctx context.Context, args []string, streams Streams) int {
 
 // markStart notes when a command's own code begins. Any error before that is
 // cobra's, and so one of usage.
-func markStart(cmd *cobra.Command, started *bool) {
-	if run := cmd.RunE; run != nil {
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			*started = true
-			return run(cmd, args)
+func markStart(root *cobra.Command, started *bool) {
+	walkCommands(root, func(cmd *cobra.Command) {
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				*started = true
+				return run(cmd, args)
+			}
 		}
-	}
-	for _, child := range cmd.Commands() {
-		markStart(child, started)
-	}
+	})
 }
 
 func newRoot(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Deploy to Kubernetes, and know beforehand whether every pod will find a node",
-		Long: `berth deploys to Kubernetes, and knows beforehand whether every pod will find a node.
+		Long: `berth deploys to Kubernetes, and knows beforehand whether every pod will find
+a node.
 
 A SOURCE is a YAML, JSON or CUE file, a folder, a CUE package pattern such as
 ./apps/..., a kustomization, a Helm chart, or - for standard input.
@@ -89,6 +92,7 @@ Exit codes: 0 done, 1 the answer is no, 2 berth could not run, 3 plan
 	root.SetErr(a.Err)
 	a.cluster.add(root.PersistentFlags())
 	root.PersistentFlags().BoolVar(&a.noColor, "no-color", false, "write no colours, as when NO_COLOR is set")
+	layOutFlags(root)
 	a.addCommands(root)
 	a.addCompletions(root)
 	return root

@@ -39,19 +39,19 @@ func newSandboxUpCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start the sandbox, unless it is running",
-		Long: `Start the sandbox, and wait until it can run pods. A running one is left as it is.
+		Long: `Start the sandbox, and wait until it can run pods. A running one is left alone.
 
 With --snapshot it is a twin of another cluster: the same nodes, workloads and
 pods, on which to rehearse a change.`,
 		Example: `  berth sandbox up --nodes 100 --zones 5
   berth sandbox up --snapshot prod.snapshot`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := sandbox.CheckSize(opts.Nodes, opts.Zones); err != nil {
 				return cannotRun(err)
 			}
 			if cmd.Flags().Changed("snapshot") {
-				if err := a.checkTwinSource(opts.Snapshot); err != nil {
+				if err := a.checkTwinSource(cmd.Context(), opts.Snapshot); err != nil {
 					return err
 				}
 			}
@@ -77,11 +77,11 @@ pods, on which to rehearse a change.`,
 
 // checkTwinSource refuses a bad snapshot before anything starts. berth-sandbox
 // then reads it again, which a pipe would not allow.
-func (a *app) checkTwinSource(file string) error {
+func (a *app) checkTwinSource(ctx context.Context, file string) error {
 	if info, err := os.Stat(file); file == "-" || err == nil && !info.Mode().IsRegular() {
 		return usagef("--snapshot must name a regular file: save it with `berth snapshot FILE`")
 	}
-	_, err := a.loadSnapshot(file)
+	_, err := a.loadSnapshot(ctx, file)
 	return err
 }
 
@@ -105,9 +105,11 @@ func newSandboxDownCommand(a *app) *cobra.Command {
 		Use:     "down",
 		Short:   "Stop the sandbox, and delete everything in it",
 		Example: "  berth sandbox down",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.busy("stopping the sandbox")
 			stopped, err := sandbox.Down(cmd.Context(), "")
+			a.settle()
 			switch {
 			case err != nil:
 				return cannotRun(err)
@@ -128,9 +130,11 @@ func newSandboxKubeconfigCommand(a *app) *cobra.Command {
 		Short: "Print the running sandbox's kubeconfig",
 		Example: `  berth sandbox kubeconfig > sandbox.kubeconfig
   export KUBECONFIG="$(berth sandbox kubeconfig --path)"`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			a.busy("waiting for the sandbox")
 			info, err := sandbox.Running(cmd.Context(), "")
+			a.settle()
 			if errors.Is(err, sandbox.ErrNotRunning) {
 				return usagef("%w: start one with `berth sandbox up`", err)
 			}
@@ -152,7 +156,13 @@ func newSandboxKubeconfigCommand(a *app) *cobra.Command {
 }
 
 func (a *app) startSandbox(ctx context.Context, opts sandbox.Options) (sandbox.Info, error) {
-	opts.Starting = func() { fmt.Fprintln(a.Err, "Starting the sandbox...") }
+	defer a.settle()
+	a.busy("waiting for the sandbox")
+	opts.Starting = func() {
+		a.settle()
+		fmt.Fprintln(a.Err, "Starting the sandbox...")
+		a.busy("waiting for the control plane")
+	}
 	info, err := sandbox.Up(ctx, opts)
 	if err != nil {
 		return info, cannotRun(err)

@@ -2,16 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/internal/cluster"
-	"github.com/berth-k8s/berth/internal/progress"
 	"github.com/berth-k8s/berth/internal/report"
-	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
 func newSnapshotCommand(a *app) *cobra.Command {
@@ -28,7 +22,7 @@ It does hold names, labels and image names.`,
 		Example: `  berth snapshot prod.snapshot
   berth snapshot --context prod > prod.snapshot
   berth snapshot --from dump.yaml prod.snapshot`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case file == formatJSON || file == "yaml":
@@ -55,52 +49,17 @@ func (a *app) saveSnapshot(ctx context.Context, from, file string) error {
 	if err != nil {
 		return err
 	}
-	a.settle()
 	if toStdout {
+		a.beginOutput()
 		file, err = "standard output", snap.Write(a.Out)
 	} else {
+		a.busy("writing " + file)
 		err = snap.Save(file)
 	}
+	a.settle()
 	if err != nil {
 		return cannotRun(err)
 	}
 	report.Snapshot(a.Err, a.style(a.Err), snap, file)
 	return nil
-}
-
-// clusterState reads a snapshot file or, if file is empty, the given kinds from
-// the cluster. There is no client in the first case.
-func (a *app) clusterState(ctx context.Context, file string, mode access, kinds []snapshot.Kind) (*snapshot.Snapshot, *cluster.Client, error) {
-	if file != "" {
-		snap, err := a.loadSnapshot(file)
-		return snap, nil, err
-	}
-	client, err := a.connect(ctx, mode)
-	if err != nil {
-		return nil, nil, err
-	}
-	snap, err := client.Snapshot(ctx, cluster.SnapshotOptions{Kinds: kinds, Progress: a.progress()})
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case !snap.Known(snapshot.Node):
-		return nil, nil, fmt.Errorf("listing nodes is forbidden to you on %s, and this command needs them", client.Config.Host)
-	case len(snap.Nodes) == 0:
-		return nil, nil, fmt.Errorf("the cluster at %s has no nodes", client.Config.Host)
-	}
-	return snap, client, nil
-}
-
-// loadSnapshot reads a snapshot file or a dump. The file - is standard input.
-func (a *app) loadSnapshot(file string) (*snapshot.Snapshot, error) {
-	a.progress().Send("", progress.Waiting, "reading "+file)
-	defer a.settle()
-	if file == "-" {
-		return snapshot.Read("on standard input", a.In)
-	}
-	snap, err := snapshot.Load(file)
-	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-		return nil, cannotRun(err)
-	}
-	return snap, err
 }

@@ -10,14 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/berth-k8s/berth/internal/progress"
 	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/chart"
 	"github.com/berth-k8s/berth/internal/source/watchdog"
 )
-
-// slowRead is how long reading may take before a terminal shows progress.
-const slowRead = time.Second
 
 // sourceFlags say what to read, and how to evaluate it.
 type sourceFlags struct {
@@ -34,15 +30,16 @@ type sourceFlags struct {
 }
 
 func (f *sourceFlags) add(cmd *cobra.Command) {
+	f.chart.add(cmd)
+	defer underHeading(cmd, sourceHeading)()
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "a `SOURCE`, as an argument is")
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "another way to give a `SOURCE`")
 	flags.StringArrayVar(&f.values, "values", nil, "values `file` for a chart, or to unify with CUE")
 	flags.StringArrayVarP(&f.tags, "inject", "t", nil, "CUE tag, as `name=value` or name")
 	flags.StringArrayVarP(&f.expressions, "expression", "e", nil, "take only the objects in this CUE `expression`")
 	flags.DurationVar(&f.timeout, "eval-timeout", watchdog.DefaultTime, "longest that CUE, a kustomization or a chart may evaluate")
 	f.memory.Quantity = *resource.NewQuantity(watchdog.DefaultMemory, resource.BinarySI)
 	flags.Var(&f.memory, "eval-memory", "most memory that reading the sources may use")
-	f.chart.add(cmd)
 	// Habit from kubectl types it, and it asks for what happens anyway.
 	flags.BoolP("recursive", "R", true, "folders are always read recursively")
 	flags.Lookup("recursive").Hidden = true
@@ -58,12 +55,11 @@ func (f *sourceFlags) load(ctx context.Context, a *app, args []string, target ch
 	case f.timeout < 0 || f.memory.Sign() < 0:
 		return source.Result{}, usagef("--eval-timeout and --eval-memory cannot be negative")
 	}
+	const task = "reading the sources"
+	a.busy(task)
 	first := f.reader == nil
 	if first {
-		f.reader = source.NewReader(a.In)
-	}
-	if !slices.Contains(paths, source.Stdin) {
-		defer a.showWhileSlow("reading the sources")()
+		f.reader = source.NewReader(&awaitedInput{app: a, task: task})
 	}
 	target.APIVersions = slices.Concat(target.APIVersions, f.chart.apiVersions)
 	result, err := source.Load(ctx, paths, source.Options{
@@ -80,28 +76,10 @@ func (f *sourceFlags) load(ctx context.Context, a *app, args []string, target ch
 	return result, err
 }
 
-// showWhileSlow tells a terminal what is going on, once it has taken a while.
-func (a *app) showWhileSlow(message string) (stop func()) {
-	if !isTerminal(a.Err) {
-		return func() {}
-	}
-	send, sent := a.progress(), make(chan struct{})
-	timer := time.AfterFunc(slowRead, func() {
-		send.Send("", progress.Waiting, message)
-		close(sent)
-	})
-	return func() {
-		if !timer.Stop() {
-			<-sent
-			a.settle()
-		}
-	}
-}
-
 func (a *app) sayPassedOver(skipped []source.Skipped) {
 	style := a.style(a.Err)
-	a.settle()
 	for _, s := range skipped {
+		a.settle()
 		fmt.Fprintln(a.Err, style.Dim(fmt.Sprintf("skipped %s: %s", s.Path, s.Reason)))
 	}
 }

@@ -29,7 +29,7 @@ it fails or the timeout passes.`,
 		Example: `  berth status shop
   berth status shop --watch --timeout 10m
   berth status shop -o html > status.html`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := a.openRelease(cmd.Context(), args[0], readOnly)
 			if err != nil {
@@ -61,23 +61,23 @@ func (f *statusFlags) read(ctx context.Context, a *app, r *release.Release) (*re
 	r.Timeout = f.timeout
 	return r.WatchStatus(ctx, func(status *release.Status) {
 		if f.output.format == formatText && status.State == release.Progressing {
+			a.settle()
 			report.Status(a.Err, a.style(a.Err), status)
 			fmt.Fprintln(a.Err)
+			a.busy("watching")
 		}
 	})
 }
 
 func (f *statusFlags) write(ctx context.Context, a *app, r *release.Release, status *release.Status) error {
-	switch f.output.format {
-	case formatJSON:
-		return report.JSON(a.Out, status)
-	case formatHTML:
-		nodes, stuck, err := r.Survey(ctx, status)
-		if err != nil {
-			return err
-		}
-		return report.StatusHTML(a.Out, status, nodes, stuck)
+	if f.output.format != formatHTML {
+		return show(a, f.output, status, report.Status)
 	}
-	report.Status(a.Out, a.style(a.Out), status)
-	return nil
+	a.busy("reading the cluster")
+	nodes, stuck, err := r.Survey(ctx, status)
+	if err != nil {
+		return err
+	}
+	a.beginOutput()
+	return report.StatusHTML(a.Out, status, nodes, stuck)
 }

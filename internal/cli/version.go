@@ -52,10 +52,11 @@ func newVersionCommand(a *app) *cobra.Command {
 	var output outputFlag
 	cmd := &cobra.Command{
 		Use:   "version",
-		Short: "Print berth's version, and those of Kubernetes, CUE, Helm and Kustomize inside it",
+		Short: "Print berth's version, and those of what is inside it",
+		Long:  "Print the versions of berth, and of the Kubernetes, CUE, Helm and Kustomize\ninside it.",
 		Example: `  berth version
   berth version -o json`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			if output.format == formatJSON {
 				return report.JSON(a.Out, builtVersions())

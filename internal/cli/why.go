@@ -34,22 +34,17 @@ Name it as kubectl does, or as Kind/namespace/name, as berth's reports do.`,
 		Example: `  berth why deployment/web -n shop
   berth why Pod/shop/db-2
   berth why sts/db -n shop --snapshot prod.snapshot`,
-		Args: cobra.RangeArgs(1, 2),
+		Args: takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := parseWorkload(strings.Join(args, "/"))
 			if err != nil {
 				return err
 			}
 			explanation, err := c.explain(cmd.Context(), a, id)
-			a.settle()
-			switch {
-			case err != nil:
+			if err != nil {
 				return c.output.failed(a, err)
-			case c.output.format == formatJSON:
-				return report.JSON(a.Out, explanation)
 			}
-			report.Why(a.Out, a.style(a.Out), explanation)
-			return nil
+			return show(a, c.output, explanation, report.Why)
 		},
 	}
 	c.output.add(cmd, formatText, formatJSON)
@@ -60,11 +55,12 @@ Name it as kubectl does, or as Kind/namespace/name, as berth's reports do.`,
 
 func (c *whyCommand) explain(ctx context.Context, a *app, id manifest.ID) (forecast.Explanation, error) {
 	if c.snapshot != "" {
-		snap, err := a.loadSnapshot(c.snapshot)
+		snap, err := a.loadSnapshot(ctx, c.snapshot)
 		if err != nil {
 			return forecast.Explanation{}, err
 		}
 		id.Namespace = cmp.Or(id.Namespace, a.cluster.namespace(), metav1.NamespaceDefault)
+		a.busy("simulating")
 		return forecast.Why(ctx, snap, id, forecast.Change{}, c.options)
 	}
 	client, err := a.connect(ctx, readOnly)

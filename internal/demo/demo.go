@@ -26,6 +26,8 @@ type Options struct {
 	// Out takes the narration and the commands' results, and Err their progress.
 	Out, Err io.Writer
 	Style    report.Style
+	// Progress shows the waits between commands.
+	Progress *report.Progress
 	// NoColor is passed on to the commands.
 	NoColor bool
 }
@@ -73,8 +75,10 @@ func (s *stage) setUp(ctx context.Context) error {
 	if err := os.CopyFS(filepath.Join(s.dir, exampleFolder), shop.Files); err != nil {
 		return err
 	}
-	fmt.Fprintln(s.Out, "Starting a throwaway cluster: a real control plane, with simulated nodes. No container runs.")
+	fmt.Fprintln(s.Out, "Starting a throwaway cluster: a real control plane, with simulated nodes.\nNo container runs in it.")
+	s.Progress.Begin("waiting for the control plane")
 	info, err := sandbox.Up(ctx, sandbox.Options{Dir: s.sandboxDir(), Throwaway: true})
+	s.Progress.Close()
 	if err != nil {
 		return err
 	}
@@ -89,7 +93,9 @@ func (s *stage) setUp(ctx context.Context) error {
 }
 
 func (s *stage) strike(ctx context.Context) error {
+	s.Progress.Begin("stopping the cluster")
 	stopped, err := sandbox.Down(ctx, s.sandboxDir())
+	s.Progress.Close()
 	if err != nil {
 		return err
 	}

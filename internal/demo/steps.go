@@ -25,7 +25,7 @@ const (
 
 func say(text string) step {
 	return func(_ context.Context, s *stage) error {
-		_, err := fmt.Fprintf(s.Out, "\n%s\n", text)
+		_, err := fmt.Fprintf(s.Out, "\n%s\n", s.Style.Paragraph(text))
 		return err
 	}
 }
@@ -78,6 +78,8 @@ type answer struct {
 // refusal runs a read-only command out of sight, to check why berth said no.
 func refusal(line, claim string, holds func(answer) bool) step {
 	return func(ctx context.Context, s *stage) error {
+		s.Progress.Begin("checking the outcome")
+		defer s.Progress.Close()
 		var output bytes.Buffer
 		if err := s.exec(ctx, saysNo, line+" -o json", &output, io.Discard); err != nil {
 			return err

@@ -1,9 +1,9 @@
 package nodelabel
 
 import (
-	"regexp"
 	"slices"
-	"strings"
+
+	"github.com/berth-k8s/berth/internal/shell"
 )
 
 // Undo returns the shell commands that take changes back: one, unless the nodes
@@ -20,7 +20,7 @@ func Undo(changes []NodeEdits, flags []string) []string {
 		for _, e := range c.Edits {
 			words = append(words, undoWords(e)...)
 		}
-		operations := shellJoin(slices.Concat(words, flags))
+		operations := shell.Join(slices.Concat(words, flags)...)
 		if nodes[operations] == nil {
 			order = append(order, operations)
 		}
@@ -28,7 +28,7 @@ func Undo(changes []NodeEdits, flags []string) []string {
 	}
 	commands := make([]string, len(order))
 	for i, operations := range order {
-		commands[i] = "berth label nodes " + shellJoin(nodes[operations]) + " " + operations
+		commands[i] = "berth label nodes " + shell.Join(nodes[operations]...) + " " + operations
 	}
 	return commands
 }
@@ -41,17 +41,4 @@ func undoWords(e Edit) []string {
 		return []string{"--add", e.Key + "=" + *e.From}
 	}
 	return []string{"--update", e.Key + "=" + *e.From}
-}
-
-// plainWord means the same quoted or not, in sh, bash and zsh.
-var plainWord = regexp.MustCompile(`^[\w./:@-][\w./:@=,-]*$`)
-
-func shellJoin(words []string) string {
-	quoted := slices.Clone(words)
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

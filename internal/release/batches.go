@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -267,7 +268,7 @@ func (r *batchRun) halt(ctx context.Context, moves []*move) {
 
 // command writes a berth command on this release as the user would type it.
 func (r *Release) command(verb string) string {
-	return fmt.Sprintf("berth %s %s -n %s", verb, r.Name, r.namespace())
+	return strings.TrimSpace(fmt.Sprintf("berth %s %s -n %s %s", verb, r.Name, r.namespace(), r.ClusterFlags))
 }
 
 // waysOn tells the user what can be done with an unfinished rollout.

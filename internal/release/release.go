@@ -36,6 +36,8 @@ type Release struct {
 	Client *cluster.Client
 	// Name may be empty for Plan alone, which then shows no deletions.
 	Name string
+	// ClusterFlags, quoted for a shell, lead the commands that berth offers to this cluster.
+	ClusterFlags string
 	Options
 }
 

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-
-	"golang.org/x/text/width"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 )
@@ -67,11 +64,11 @@ func writeFinding(b *strings.Builder, style Style, finding manifest.Finding) {
 		}
 	}
 	lines := style.Lines(finding.Message)
-	b.WriteString(strings.Join(append(parts, lines[0]), ": "))
+	head := strings.Join(append(parts, lines[0]), ": ")
 	if finding.Rule != "" {
-		b.WriteString(" " + style.Dim("["+finding.Rule+"]"))
+		head += " " + style.Dim("["+finding.Rule+"]")
 	}
-	b.WriteString("\n")
+	b.WriteString(style.wrap(head) + "\n")
 	for _, line := range lines[1:] {
 		b.WriteString(strings.TrimRight("    "+line, " ") + "\n")
 	}
@@ -120,21 +117,6 @@ func window(line string, column int) (before, after string) {
 		after += "..."
 	}
 	return before, after
-}
-
-// cellsOf counts the terminal cells that text takes up.
-func cellsOf(text string) int {
-	cells := 0
-	for _, r := range text {
-		switch {
-		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		case slices.Contains([]width.Kind{width.EastAsianWide, width.EastAsianFullwidth}, width.LookupRune(r).Kind()):
-			cells += 2
-		default:
-			cells++
-		}
-	}
-	return cells
 }
 
 // findingText is a finding without its place, for formats that carry that apart.

@@ -31,7 +31,7 @@ func Forecast(w io.Writer, style Style, workloads []forecast.Workload) {
 		quiet.Reset()
 		fmt.Fprintf(&quiet, "%s %s\n", style.Bold(count(n, "workload")), style.Green("would complete."))
 	}
-	fmt.Fprint(w, quiet.String(), rest.String())
+	fmt.Fprint(w, style.wrap(quiet.String()+rest.String()))
 }
 
 // Why writes why a workload or a pod is stuck.
@@ -41,7 +41,7 @@ func Why(w io.Writer, style Style, e forecast.Explanation) {
 	for _, p := range e.Pods {
 		fmt.Fprintf(&b, "  %s\n", style.Text(fmt.Sprintf("Pod %s on %s: %s.", p.Pod, p.Node, p.Reason)))
 	}
-	fmt.Fprint(w, b.String())
+	fmt.Fprint(w, style.wrap(b.String()))
 }
 
 func writeVerdict(b *strings.Builder, style Style, f *forecast.Workload) {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -127,7 +128,7 @@ func wrapNames(style Style, indent string, names []string) string {
 	var b strings.Builder
 	line := ""
 	for i, name := range names {
-		if line != "" && len(indent)+len(line)+len(name) >= labelLineWidth {
+		if line != "" && len(indent)+len(line)+len(name) >= min(cmp.Or(style.columns, labelLineWidth), labelLineWidth) {
 			b.WriteString(indent + defuse(style.Text(strings.TrimSpace(line))) + "\n")
 			line = ""
 		}
@@ -169,7 +170,7 @@ func labelImpact(style Style, title string, items []impact.Item) string {
 			fmt.Fprintf(&b, "  %s\n", section.paint(style, section.heading+":"))
 		}
 		for _, line := range groups.order {
-			fmt.Fprintf(&b, "    %s\n", style.Text(line))
+			fmt.Fprintln(&b, style.wrap("    "+style.Text(line)))
 			if members := slices.DeleteFunc(groups.nodes[line], func(m string) bool { return m == "" }); len(members) > 0 {
 				b.WriteString(wrapNames(style, "      ", members))
 			}
@@ -207,5 +208,5 @@ func labelWarnings(style Style, warnings []string) string {
 	for _, warning := range warnings {
 		fmt.Fprintf(&b, "%s %s\n", style.Yellow("warning:"), style.Text(warning))
 	}
-	return b.String()
+	return style.wrap(b.String())
 }

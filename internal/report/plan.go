@@ -70,7 +70,7 @@ func writeSections(w io.Writer, sections ...string) {
 
 func writeNotes(w io.Writer, style Style, notes []string) {
 	for _, note := range notes {
-		fmt.Fprintf(w, "%s %s\n", style.Dim("note:"), strings.Join(cleanLines(note), "\n      "))
+		fmt.Fprintln(w, style.wrap(style.Dim("note:")+" "+strings.Join(cleanLines(note), "\n      ")))
 	}
 }
 

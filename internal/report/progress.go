@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -8,15 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/term"
-	"golang.org/x/text/width"
-
 	"github.com/berth-k8s/berth/internal/progress"
 )
 
 const (
 	frameInterval = 100 * time.Millisecond
 	maxLiveRows   = 12
+	// taskDelay keeps a quick command from flickering.
+	taskDelay = time.Second
 )
 
 var spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
@@ -30,7 +30,9 @@ type Progress struct {
 	live  bool
 
 	mu      sync.Mutex
+	task    string
 	phase   string
+	began   time.Time // when the first task or event since Close came
 	waiting []wait
 	drawn   int // the rows that the next draw must erase
 	frame   int
@@ -48,11 +50,23 @@ func NewProgress(w io.Writer, style Style, live bool) *Progress {
 	return &Progress{w: w, style: style, live: live}
 }
 
+// Begin names what berth is doing, until another task or Close. It is shown only
+// live, once the work has taken a while, and when no event says more.
+func (p *Progress) Begin(task string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.task, p.began = task, cmp.Or(p.began, time.Now())
+	if p.live && p.timer == nil {
+		p.draw("")
+	}
+}
+
 // Send shows one event. A Waiting event with no object names the current
 // phase, which is shown only live, until another replaces it or it ends.
 func (p *Progress) Send(event progress.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.began = cmp.Or(p.began, time.Now())
 	news := p.record(event)
 	switch {
 	case !p.live:
@@ -71,7 +85,7 @@ func (p *Progress) Send(event progress.Event) {
 func (p *Progress) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.phase, p.waiting = "", nil
+	p.task, p.phase, p.waiting, p.began = "", "", nil, time.Time{}
 	if p.timer != nil {
 		p.timer.Stop()
 		p.timer = nil
@@ -146,7 +160,7 @@ func (p *Progress) draw(permanent string) {
 	}
 	p.drawn = len(rows)
 	p.write(b.String())
-	if p.drawn > 0 && p.timer == nil {
+	if (p.drawn > 0 || p.task != "") && p.timer == nil {
 		p.timer = time.AfterFunc(frameInterval, p.tick)
 	}
 }
@@ -164,34 +178,31 @@ func (p *Progress) tick() {
 
 // rows never wrap or scroll, since either would break the count that erases them.
 func (p *Progress) rows() []string {
-	columns, lines := p.size()
+	columns, lines := TerminalSize(p.w)
+	columns, lines = cmp.Or(columns, 80), cmp.Or(lines, 24)
 	limit := max(min(maxLiveRows, lines-2), 2)
-	mark := p.style.Cyan(string(spinner[p.frame%len(spinner)])) + " "
 	var rows []string
-	if p.phase != "" {
-		rows = append(rows, mark+fit(clean(p.phase), columns-3))
+	switch {
+	case p.phase != "":
+		rows = append(rows, p.row(p.phase, p.began, columns))
+	case p.task != "" && len(p.waiting) == 0 && time.Since(p.began) >= taskDelay:
+		rows = append(rows, p.row(p.task, p.began, columns))
 	}
 	for i, w := range p.waiting {
 		if left := len(p.waiting) - i; len(rows) == limit-1 && left > 1 {
 			return append(rows, p.style.Dim(fit(fmt.Sprintf("  and %d more", left), columns-1)))
 		}
-		elapsed := ""
-		if age := time.Since(w.since); age >= 2*time.Second && columns > 20 {
-			elapsed = " " + age.Truncate(time.Second).String()
-		}
-		text := clean(w.object) + ": " + cleanLines(w.message)[0]
-		rows = append(rows, mark+fit(text, columns-3-len(elapsed))+p.style.Dim(elapsed))
+		rows = append(rows, p.row(w.object+": "+cleanLines(w.message)[0], w.since, columns))
 	}
 	return rows
 }
 
-func (p *Progress) size() (columns, lines int) {
-	if file, ok := p.w.(interface{ Fd() uintptr }); ok {
-		if columns, lines, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 && lines > 0 {
-			return columns, lines
-		}
+func (p *Progress) row(text string, since time.Time, columns int) string {
+	elapsed := ""
+	if age := time.Since(since); age >= 2*time.Second && columns > 20 {
+		elapsed = " " + age.Truncate(time.Second).String()
 	}
-	return 80, 24
+	return p.style.Cyan(string(spinner[p.frame%len(spinner)])) + " " + fit(clean(text), columns-3-len(elapsed)) + p.style.Dim(elapsed)
 }
 
 // write ignores errors: a closed stderr is no reason to stop a rollout.
@@ -199,22 +210,4 @@ func (p *Progress) write(text string) {
 	if text != "" {
 		_, _ = io.WriteString(p.w, text)
 	}
-}
-
-// fit cuts clean text to a number of terminal columns.
-func fit(text string, columns int) string {
-	used, cut := 0, 0
-	for i, r := range text {
-		if used < columns {
-			cut = i
-		}
-		used++
-		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			used++
-		}
-		if used > columns {
-			return text[:cut] + "…"
-		}
-	}
-	return text
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 	"unicode/utf8"
 
 	"github.com/berth-k8s/berth/internal/progress"
@@ -69,10 +71,25 @@ func TestLiveProgressIsBoundedAndLeavesOnlyResults(t *testing.T) {
 	}
 }
 
-func TestFit(t *testing.T) {
-	for text, want := range map[string]string{"abcde": "abcde", "abcdef": "abcd…", "日本語": "日本…", "a日本語": "a日…"} {
-		if got := fit(text, 5); got != want {
-			t.Errorf("fit(%q) = %q, want %q", text, got, want)
+func TestATaskShowsOnlyWhenItIsSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s screen
+		p := NewProgress(&s, Style{}, true)
+		expect := func(after time.Duration, want string) {
+			t.Helper()
+			time.Sleep(after)
+			synctest.Wait()
+			if got := strings.TrimLeft(strings.Join(s.rows, "\n"), string(spinner)+" "); got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
 		}
-	}
+		p.Begin("reading")
+		expect(taskDelay*3/4, "")
+		p.Begin("checking")
+		expect(taskDelay*3/4, "checking")
+		p.Send(progress.Event{State: progress.Waiting, Message: "forecasting"})
+		expect(time.Second, "forecasting 2s")
+		p.Close()
+		expect(time.Minute, "")
+	})
 }

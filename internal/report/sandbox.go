@@ -20,7 +20,7 @@ func Sandbox(w io.Writer, style Style, info sandbox.Info) {
 	if info.Snapshot != "" {
 		shape += ", a twin of " + style.Text(info.Snapshot)
 	}
-	fmt.Fprintf(w, "The sandbox is %s: Kubernetes %s, %s. No container runs in it.\n", state, style.Text(info.Version), shape)
+	fmt.Fprintln(w, style.wrap(fmt.Sprintf("The sandbox is %s: Kubernetes %s, %s. No container runs in it.", state, style.Text(info.Version), shape)))
 	fmt.Fprintln(w, "Give berth --sandbox. For kubectl and helm:")
 	fmt.Fprintf(w, "  export KUBECONFIG='%s'\n", style.Text(strings.ReplaceAll(info.Kubeconfig, "'", `'\''`)))
 }

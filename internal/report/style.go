@@ -16,11 +16,16 @@ import (
 // Style makes text safe for a terminal, and colours it. The zero value is
 // plain. Every method cleans its argument as Text does, so calls do not nest.
 type Style struct {
-	colour bool
+	colour  bool
+	columns int
 }
 
 // NewStyle returns a style that uses ANSI colours only if colour is set.
 func NewStyle(colour bool) Style { return Style{colour: colour} }
+
+// Wrapped returns a style that keeps prose within a terminal's columns. With
+// zero, a sentence stays on one line, as a log or a search needs it.
+func (s Style) Wrapped(columns int) Style { return Style{colour: s.colour, columns: columns} }
 
 // Text returns text on one line, with whatever could move the cursor, restyle
 // the terminal or reorder the line written as an escape such as \x1b.

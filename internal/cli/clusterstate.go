@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/berth-k8s/berth/internal/cluster"
+	"github.com/berth-k8s/berth/internal/snapshot"
+	"github.com/berth-k8s/berth/internal/source"
+)
+
+// clusterState reads a snapshot file or, if file is empty, the given kinds from
+// the cluster. There is no client in the first case.
+func (a *app) clusterState(ctx context.Context, file string, mode access, kinds []snapshot.Kind) (*snapshot.Snapshot, *cluster.Client, error) {
+	if file != "" {
+		snap, err := a.loadSnapshot(ctx, file)
+		return snap, nil, err
+	}
+	client, err := a.connect(ctx, mode)
+	if err != nil {
+		return nil, nil, err
+	}
+	snap, err := client.Snapshot(ctx, cluster.SnapshotOptions{Kinds: kinds, Progress: a.progress()})
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case !snap.Known(snapshot.Node):
+		return nil, nil, fmt.Errorf("listing nodes is forbidden to you on %s, and this command needs them", client.Config.Host)
+	case len(snap.Nodes) == 0:
+		return nil, nil, fmt.Errorf("the cluster at %s has no nodes", client.Config.Host)
+	}
+	return snap, client, nil
+}
+
+// loadSnapshot reads a snapshot file or a dump, and returns at once on Ctrl-C.
+// The file - is standard input.
+func (a *app) loadSnapshot(ctx context.Context, file string) (*snapshot.Snapshot, error) {
+	const task = "reading the snapshot"
+	a.busy(task)
+	var snap *snapshot.Snapshot
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if file == source.Stdin {
+			snap, err = snapshot.Read("on standard input", &awaitedInput{app: a, task: task})
+		} else {
+			snap, err = snapshot.Load(file)
+		}
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-done:
+	}
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return nil, cannotRun(err)
+	}
+	return snap, err
+}
