@@ -17,6 +17,10 @@ const (
 	maxPercent  = 100
 )
 
+// ballast counts as live heap, so that a small heap is not collected every few
+// megabytes. Nothing touches it, and so it takes no memory.
+var ballast = make([]byte, 32<<20)
+
 // paceCollector sets the collector's pace now and after every collection,
 // unless the user has set one.
 func paceCollector() {
@@ -28,5 +32,5 @@ func paceCollector() {
 	percent := 100 * minHeadroom / max(live[0].Value.Uint64(), 1)
 	debug.SetGCPercent(int(min(max(percent, minPercent), maxPercent)))
 	// Nothing refers to the new value, so the next collection runs its cleanup.
-	runtime.AddCleanup(new(*int), func(struct{}) { paceCollector() }, struct{}{})
+	runtime.AddCleanup(new(*int), func([]byte) { paceCollector() }, ballast)
 }

@@ -24,6 +24,8 @@ const maxAttempts = 20
 // ApplyOptions adjust a server-side apply.
 type ApplyOptions struct {
 	DryRun bool
+	// VerdictOnly leaves Applied.Object nil, which spares both ends the JSON.
+	VerdictOnly bool
 	// Force takes fields from any manager. Without it, only kubectl's give way.
 	Force bool
 	// Inherit names managers whose fields become berth's first, so that those
@@ -123,10 +125,17 @@ func (c *Client) send(ctx context.Context, desired *unstructured.Unstructured, o
 		return Applied{}, err
 	}
 	return settleConflicts(options, func(force bool) (*unstructured.Unstructured, error) {
-		// An apply refuses unknown fields by itself. Strict validation would only parse the body twice.
-		return c.patch(ctx, desired, types.ApplyPatchType, body, metav1.PatchOptions{
-			DryRun: dryRun(options.DryRun), Force: &force, FieldValidation: metav1.FieldValidationWarn,
-		})
+		// An apply refuses unknown fields by itself. Validation would only parse the
+		// body again to look for repeated keys, which a marshalled map cannot have.
+		patch := metav1.PatchOptions{DryRun: dryRun(options.DryRun), Force: &force, FieldValidation: metav1.FieldValidationIgnore}
+		if !options.VerdictOnly {
+			return c.patch(ctx, desired, types.ApplyPatchType, body, patch)
+		}
+		request, err := c.patchRequest(desired, types.ApplyPatchType, body, patch)
+		if err != nil {
+			return nil, err
+		}
+		return nil, request.Do(ctx).Error()
 	})
 }
 

@@ -25,7 +25,7 @@ import (
 
 // Concurrency bounds the requests that one operation has in flight. It stands
 // in for a client-side rate limit: a busy server answers 429, and berth yields.
-const Concurrency = 32
+const Concurrency = 64
 
 // ErrNotConfigured means that no kubeconfig, flag or service account names a cluster.
 var ErrNotConfigured = errors.New("no cluster is configured")

@@ -3,12 +3,17 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/manifest"
@@ -118,13 +123,7 @@ func (c *Client) TryDelete(ctx context.Context, live *unstructured.Unstructured)
 	if err != nil {
 		return err
 	}
-	prefix := "/apis/" + resource.Group
-	if resource.Group == "" {
-		prefix = "/api"
-	}
-	err = c.Typed.Discovery().RESTClient().Delete().AbsPath(prefix, resource.Version).
-		NamespaceIfScoped(live.GetNamespace(), resource.Namespaced).Resource(resource.Resource).Name(live.GetName()).
-		Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
+	err = c.request(http.MethodDelete, resource, live).Param("dryRun", metav1.DryRunAll).Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
@@ -173,12 +172,41 @@ func (c *Client) Unmark(ctx context.Context, live *unstructured.Unstructured, la
 
 // patch sends a patch, under berth's field manager, to the object that target names.
 func (c *Client) patch(ctx context.Context, target *unstructured.Unstructured, kind types.PatchType, body []byte, options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	request, err := c.patchRequest(target, kind, body, options)
+	if err != nil {
+		return nil, err
+	}
+	result := request.SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx)
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	// The dynamic client would parse the answer three times. Its error has been seen to.
+	answer, _ := result.Raw()
+	patched := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(answer, &patched.Object); err != nil || patched.GetKind() == "" {
+		return nil, errors.Join(errors.New("the server's answer is not an object"), err)
+	}
+	return patched, nil
+}
+
+func (c *Client) patchRequest(target *unstructured.Unstructured, kind types.PatchType, body []byte, options metav1.PatchOptions) (*rest.Request, error) {
 	resource, err := c.Resource(target.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
 	options.FieldManager = FieldManager
-	return c.in(resource, target.GetNamespace()).Patch(ctx, target.GetName(), kind, body, options)
+	return c.request(http.MethodPatch, resource, target).SetHeader("Content-Type", string(kind)).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Body(body), nil
+}
+
+// request addresses the object that target names. It asks for protobuf where the kind has it.
+func (c *Client) request(method string, resource Resource, target *unstructured.Unstructured) *rest.Request {
+	prefix := "/apis/" + resource.Group
+	if resource.Group == "" {
+		prefix = "/api"
+	}
+	return c.Typed.CoreV1().RESTClient().Verb(method).AbsPath(prefix, resource.Version).
+		NamespaceIfScoped(target.GetNamespace(), resource.Namespaced).Resource(resource.Resource).Name(target.GetName())
 }
 
 func dryRun(on bool) []string {

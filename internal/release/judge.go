@@ -187,7 +187,8 @@ func (d *draft) tryUpdate(ctx context.Context, s *step) (cluster.Applied, error)
 
 func (d *draft) dryRun(ctx context.Context, s *step, live *unstructured.Unstructured) (cluster.Applied, error) {
 	options := s.options
-	options.DryRun = true
+	// A new object is shown as its manifest has it.
+	options.DryRun, options.VerdictOnly = true, live == nil
 	var warnings []string
 	applied, err := d.Client.ApplyOver(cluster.WithWarnings(ctx, func(text string) { warnings = append(warnings, text) }), live, s.desired, options)
 	if s.verified = err == nil; s.verified {
