@@ -86,7 +86,7 @@ type Driver struct {
 	// generation. stable is nil if the server would refuse it.
 	wanted, stable *shape
 	generation     int64
-	// matches remembers which ControllerRevisions have the wanted template.
+	// matches remembers which ReplicaSets or ControllerRevisions have the wanted template.
 	matches map[types.UID]bool
 
 	// stamped is set once the workload has been seen with this rollout's stamp.

@@ -48,7 +48,7 @@ func (d *Driver) observe(ctx context.Context) (*view, error) {
 			return nil, err
 		}
 	}
-	v := &view{live: d.current, stamped: d.current.stamp() == d.workload.Stamp, byName: map[string]*corev1.Pod{}}
+	v := &view{live: d.current, stamped: d.current.stamp() == d.workload.Stamp}
 	v.written = v.stamped && sameTemplate(v.live.template, d.wanted.template)
 	owners := map[types.UID]bool{v.live.raw.GetUID(): true}
 	switch set := v.live.statefulSet; {
@@ -103,7 +103,10 @@ func (d *Driver) findSets(v *view, owners map[types.UID]bool) {
 			continue
 		}
 		owners[rs.UID] = true
-		if v.newSet == nil && sameTemplate(&rs.Spec.Template, d.wanted.template) {
+		if _, known := d.matches[rs.UID]; !known {
+			d.matches[rs.UID] = sameTemplate(&rs.Spec.Template, d.wanted.template)
+		}
+		if v.newSet == nil && d.matches[rs.UID] {
 			v.newSet, v.revision = rs, rs.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 		} else {
 			v.oldSets = append(v.oldSets, rs)
@@ -132,7 +135,9 @@ func (d *Driver) daemonRevision(live *shape) string {
 
 func (d *Driver) findPods(v *view, owners map[types.UID]bool) {
 	now, minReady := time.Now(), time.Duration(*d.wanted.minReadySeconds)*time.Second
-	for _, pod := range d.pods.all() {
+	pods := d.pods.all()
+	v.pods, v.byName = make([]batch.Pod, 0, len(pods)), make(map[string]*corev1.Pod, len(pods))
+	for _, pod := range pods {
 		if !owners[controllerOf(pod)] {
 			continue
 		}

@@ -37,6 +37,7 @@ func (d *Driver) Reach(ctx context.Context, goal batch.Goal) (Position, error) {
 
 func (d *Driver) reach(ctx context.Context, goal batch.Goal) (Position, error) {
 	started, waitingFor := time.Now(), "its first move"
+	var acted time.Time
 	d.health.progressed()
 	for {
 		v, err := d.observe(ctx)
@@ -57,9 +58,13 @@ func (d *Driver) reach(ctx context.Context, goal batch.Goal) (Position, error) {
 				d.health.progressed()
 				d.report(v, goal, move)
 			}
-			// Labels are written while pods start, and so cost no time.
-			err = d.label(ctx, v, goal)
+			// Labels are written while pods start, and so cost no time. Any sooner,
+			// they would compete with the pods' creation and binding.
+			if time.Since(acted) > recheck {
+				err = d.label(ctx, v, goal)
+			}
 		default:
+			acted = time.Now()
 			err = d.act(ctx, v, goal, move)
 			if move.Action == batch.Evict && d.health.refusal != "" && waitingFor != d.health.refusal {
 				waitingFor = d.health.refusal
