@@ -96,12 +96,21 @@ const webPod = `"affinity":{"podAntiAffinity":{"requiredDuringSchedulingIgnoredD
 
 const plainPod = `"containers":[{"name":"app","image":"example.com/app:%d","resources":{"requests":{"cpu":"10m","memory":"16Mi"}}}]`
 
-// web is a Deployment whose pods start in a second. The annotations are JSON members.
-func web(pod string, replicas, version int, annotations string) func(io.Writer) {
-	return text(`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web","namespace":"default","annotations":{%s}},`+
-		`"spec":{"replicas":%d,"selector":{"matchLabels":{"app":"web"}},"template":{`+
-		`"metadata":{"labels":{"app":"web"},"annotations":{"sandbox.berth.dev/start-delay":"1s"}},"spec":{`+pod+"}}}}\n",
-		annotations, replicas, version)
+// web is a Deployment whose pods start in a second. Its annotations are JSON members.
+type web struct {
+	pod, annotations, maxUnavailable string
+	replicas, version                int
+}
+
+func (d web) write(out io.Writer) {
+	fmt.Fprintf(out, `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web","namespace":"default","annotations":{%s}},`+
+		`"spec":{"replicas":%d,"strategy":{"rollingUpdate":{"maxUnavailable":%q}},"selector":{"matchLabels":{"app":"web"}},"template":{`+
+		`"metadata":{"labels":{"app":"web"},"annotations":{"sandbox.berth.dev/start-delay":"1s"}},"spec":{%s}}}}`,
+		d.annotations, d.replicas, d.maxUnavailable, fmt.Sprintf(d.pod, d.version))
+}
+
+func repellingWeb(replicas, version int) func(io.Writer) {
+	return web{pod: webPod, maxUnavailable: "25%", replicas: replicas, version: version}.write
 }
 
 // snapshot is what kubectl get would print of a cluster that runs web, and

@@ -36,7 +36,8 @@ var rows = []row{
 	{"label-nodes", "label 1,000 nodes with impact, 20 ms away", "kubectl label nodes --all", kubectl, target{time: 0.25}, labelNodes},
 	{"plan-live", "plan 100 repelling replicas among 500 nodes and 10,000 pods", "kubectl get nodes,pods -A -o json", kubectl, target{time: 0.5}, planLive},
 	{"plan-snapshot", "the same on a snapshot of 5,000 nodes and 150,000 pods", "a tenth of the cluster", nil, target{time: 12, megabytes: 1500}, planSnapshot},
-	{"rollout", "update 100 replicas in 4 batches", "the same with no steps", nil, target{time: 1.5}, rollout},
+	{"rollout", "update 100 replicas in 4 batches", "the same with no steps", nil, target{time: 1.5}, rollout("25%")},
+	{"rollout-surge", "the same with maxUnavailable 0", "the same with no steps", nil, target{time: 1.5}, rollout("0%")},
 	{"scale-check", "check 10,000 objects", "a tenth of the objects", nil, linear, scaleOffline("check")},
 	{"scale-render", "render 10,000 objects", "a tenth of the objects", nil, linear, scaleOffline("render")},
 	{"scale-apply", "first apply of 1,000 objects", "a tenth of the objects", nil, linear, scaleApply},
@@ -140,14 +141,14 @@ func labelNodes(w *workspace) (ours, theirs contender) {
 func planLive(w *workspace) (ours, theirs contender) {
 	w.sandbox(w.size(500))
 	w.run(w.berth, "apply", "-r", "apps", "--yes", "--timeout", "1h", w.write("apps.yaml", deployments(w.size(99), 100)))
-	w.run(w.berth, "apply", "-r", "web", "--yes", w.write("web.json", web(webPod, w.size(100), 1, "")))
-	plan := []string{w.berth, "plan", "-r", "web", w.write("web.json", web(webPod, w.size(100), 2, ""))}
+	w.run(w.berth, "apply", "-r", "web", "--yes", w.write("web.json", repellingWeb(w.size(100), 1)))
+	plan := []string{w.berth, "plan", "-r", "web", w.write("web.json", repellingWeb(w.size(100), 2))}
 	expectForecast(w, plan)
 	return always(plan...), always("kubectl", "get", "nodes,pods", "-A", "-o", "json")
 }
 
 func planSnapshot(w *workspace) (ours, theirs contender) {
-	change := w.write("web.json", web(webPod, w.size(100), 2, ""))
+	change := w.write("web.json", repellingWeb(w.size(100), 2))
 	plan := func(nodes int) contender {
 		file := w.write(fmt.Sprintf("snapshot-%d.json", nodes), snapshot(nodes, 30*nodes, w.size(100)))
 		line := []string{w.berth, "plan", "--snapshot", file, change}
@@ -165,17 +166,21 @@ func expectForecast(w *workspace, plan []string) {
 	}
 }
 
-func rollout(w *workspace) (ours, theirs contender) {
-	w.sandbox(10)
-	version := 0
-	update := func(annotations string) contender {
-		return func() []string {
-			version++
-			return []string{w.berth, "apply", "-r", "web", "--yes", w.write("web.json", web(plainPod, w.size(100), version, annotations))}
+// rollout keeps the default maxSurge of 25%. With no steps, the controller then
+// needs two rounds of pods at the default maxUnavailable, and four at 0.
+func rollout(maxUnavailable string) func(*workspace) (ours, theirs contender) {
+	return func(w *workspace) (ours, theirs contender) {
+		w.sandbox(10)
+		app := web{pod: plainPod, replicas: w.size(100), maxUnavailable: maxUnavailable}
+		update := func(annotations string) contender {
+			return func() []string {
+				app.version, app.annotations = app.version+1, annotations
+				return []string{w.berth, "apply", "-r", "web", "--yes", w.write("web.json", app.write)}
+			}
 		}
+		w.run(update("")()...)
+		return update(`"berth.dev/steps":"25%, 50%, 75%, 100%"`), update("")
 	}
-	w.run(update("")()...)
-	return update(`"berth.dev/steps":"25%, 50%, 75%, 100%"`), update("")
 }
 
 func scaleOffline(command string) func(*workspace) (ours, theirs contender) {
