@@ -46,6 +46,20 @@ func TestNoAbortLeavesAFailedBatch(t *testing.T) {
 	c.expectSettled("v1")
 }
 
+func TestPromoteAfterAFailureStopsAtThePause(t *testing.T) {
+	c := newCanary(newBench(t), webApp(2, ""))
+	_, err := c.try(c.at("v2"), batchOptions(BatchOptions{Steps: "1, pause", NoAbort: true, Verify: "false"}))
+	c.contains(fmt.Sprint(err), "batch 1 of 2 failed")
+	outcome := c.promote(Promotion{})
+	c.expectState(outcome, Paused)
+	c.contains(strings.Join(outcome.Notes, "\n"), "promote again")
+
+	fields := c.change(c.abort().Plan, "Deployment/web", Update).Fields
+	if shown := fmt.Sprint(fields); len(fields) == 0 || strings.Contains(shown, "berth.dev/") {
+		t.Errorf("the abort's diff is %s", shown)
+	}
+}
+
 func TestRollbackFreesAStatefulSetThatHadNoSteps(t *testing.T) {
 	c := newCanary(newBench(t), []steppedApp{{Kind: rollouttest.StatefulSet, Replicas: 2}})
 	c.apps[0] = c.apps[0].Broken("never-ready")

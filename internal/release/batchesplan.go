@@ -117,9 +117,7 @@ func (d *draft) adopt(m *move) {
 		m.Notes = nil
 	}
 	m.Drift = slices.DeleteFunc(m.Drift, func(drift Drift) bool { return held(m.live) && drift.Manager == "" })
-	m.Fields = slices.DeleteFunc(m.Fields, func(f diff.Field) bool {
-		return strings.Contains(f.Path, rollout.StampAnnotation) || strings.Contains(f.Path, rollout.AbortAnnotation)
-	})
+	m.Fields = withoutRolloutMarks(m.Fields)
 	if m.progress == nil {
 		m.Notes = append(m.Notes, "its rollout ends here, and every pod of another revision is replaced")
 		if m.id.GroupKind() == manifest.DaemonSet {
@@ -131,6 +129,19 @@ func (d *draft) adopt(m *move) {
 		m.Fields = nil
 	}
 	m.Notes = append(m.Notes, m.describe()...)
+}
+
+// withoutRolloutMarks drops the annotations that a rollout writes. Where they
+// are the only ones, the diff has them as one field.
+func withoutRolloutMarks(fields []diff.Field) []diff.Field {
+	return slices.DeleteFunc(fields, func(f diff.Field) bool {
+		if all, ok := f.Before.(map[string]any); ok && f.Path == "metadata.annotations" {
+			delete(all, rollout.StampAnnotation)
+			delete(all, rollout.AbortAnnotation)
+			return len(all) == 0
+		}
+		return strings.Contains(f.Path, rollout.StampAnnotation) || strings.Contains(f.Path, rollout.AbortAnnotation)
+	})
 }
 
 // planMove gives a move its progress if the workload is to go in batches.
@@ -257,6 +268,9 @@ func (s *stableRevision) load(ctx context.Context) (err error) {
 // noteBatches says what the plan means for the rollout as a whole.
 func (d *draft) noteBatches() {
 	next := d.batches.next
+	if d.plan.Operation == OperationPromote && !d.batches.all && d.record.current().State != Paused {
+		d.note("The last run did not reach its pause. This one takes every workload there, and none past it: promote again for that.")
+	}
 	switch {
 	case next == nil && d.record.Rollout != nil && !d.restores():
 		d.note("This ends the rollout of revision %d: what is left of it is replaced without steps.", d.record.current().Number)
