@@ -5,15 +5,13 @@ package check
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/parallel"
 )
 
 // Options say which cluster the objects are meant for, and what counts as a failure.
@@ -40,7 +38,7 @@ func Objects(objects []*manifest.Object, opts Options) []manifest.Finding {
 	c := newChecker(objects, opts, minor)
 	own := make([][]manifest.Finding, len(objects))
 	summaries := make([]summary, len(objects))
-	inParallel(len(objects), func(i int) {
+	parallel.Each(len(objects), func(i int) {
 		s := c.check(objects[i])
 		own[i], summaries[i] = s.findings(), s.summary
 	})
@@ -97,18 +95,4 @@ func (c *checker) check(o *manifest.Object) (s *subject) {
 		c.checkBuiltIn(s)
 	}
 	return s
-}
-
-// inParallel calls do for 0 to n-1, on every core.
-func inParallel(n int, do func(i int)) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(n, runtime.GOMAXPROCS(0)) {
-		workers.Go(func() {
-			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				do(i)
-			}
-		})
-	}
-	workers.Wait()
 }

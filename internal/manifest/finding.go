@@ -46,6 +46,11 @@ func (o *Object) finding(severity Severity, rule string, path Path, message stri
 	}
 }
 
+// ErrorAt returns an error finding about a place in a file, and about no object.
+func ErrorAt(rule string, at Position, message string) Finding {
+	return Finding{Severity: Error, Rule: rule, Location: Location{Position: at}, Message: message}
+}
+
 // HasErrors reports whether any finding is an error.
 func HasErrors(findings []Finding) bool {
 	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })

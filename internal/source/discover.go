@@ -1,7 +1,6 @@
 package source
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/source/chart"
+	"github.com/berth-k8s/berth/internal/source/document"
 	"github.com/berth-k8s/berth/internal/source/kustomization"
 )
 
@@ -167,11 +167,7 @@ func (in *inputs) unreadable(path string, err error) {
 }
 
 func unreadable(path string, err error) manifest.Finding {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
-		err = pathErr.Err
-	}
-	return fileFinding(RuleUnreadable, path, "cannot be read: "+err.Error())
+	return fileFinding(RuleUnreadable, path, document.Unreadable(err))
 }
 
 // realPath returns one name for a file however it is reached, as far as it can.

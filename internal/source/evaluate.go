@@ -13,7 +13,7 @@ import (
 func (l *loader) readCharts(ctx context.Context) error {
 	for _, path := range l.inputs.charts {
 		rendered, err := guard(ctx, path, l.options.Limits, func() (chart.Result, error) {
-			return chart.Render(ctx, path, chart.Options{Target: l.options.Target, Values: l.options.Values})
+			return chart.Render(ctx, path, chart.Options{Target: l.options.Target, Values: l.options.Values, MaxMemory: l.options.Limits.Memory})
 		})
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func (l *loader) readCUE(ctx context.Context) error {
 	evaluated, err := guard(ctx, paths[0], l.options.Limits, func() (cuelang.Result, error) {
 		return cuelang.Evaluate(paths, cuelang.Options{
 			Tags: l.options.Tags, Expressions: l.options.Expressions,
-			Values: l.options.Values.Files, Read: l.options.Reader.Read,
+			Values: l.options.Values.Files, Read: l.options.Reader.Read, MaxMemory: l.options.Limits.Memory,
 		}), nil
 	})
 	l.add(evaluated.Objects, evaluated.Findings)

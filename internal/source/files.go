@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/parallel"
 	"github.com/berth-k8s/berth/internal/source/document"
 )
 
@@ -19,7 +20,7 @@ func (l *loader) readFiles(ctx context.Context) error {
 	}
 	files, err := guard(ctx, blamed, untimed(l.options.Limits), func() ([]document.File, error) {
 		files := make([]document.File, len(inputs))
-		document.Each(len(inputs), func(i int) { files[i] = l.options.readDocuments(inputs[i].path) })
+		parallel.Each(len(inputs), func(i int) { files[i] = l.options.readDocuments(inputs[i].path) })
 		return files, nil
 	})
 	for i, file := range files {

@@ -5,6 +5,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -82,6 +83,7 @@ func Load(ctx context.Context, paths []string, options Options) (Result, error) 
 	if options.Reader == nil {
 		options.Reader = NewReader(nil)
 	}
+	options.Limits.Memory = cmp.Or(options.Limits.Memory, watchdog.DefaultMemory)
 	options.Values.ReadFile = options.Reader.Read
 	l := loader{options: options, inputs: discover(paths, options.Values.Files)}
 	l.result = Result{Findings: l.inputs.findings, Skipped: l.inputs.skipped}
@@ -169,10 +171,7 @@ func untimed(limits watchdog.Limits) watchdog.Limits {
 }
 
 func fileFinding(rule, path, message string) manifest.Finding {
-	return manifest.Finding{
-		Severity: manifest.Error, Rule: rule, Message: message,
-		Location: manifest.Location{Position: manifest.Position{File: path}},
-	}
+	return manifest.ErrorAt(rule, manifest.Position{File: path}, message)
 }
 
 func tooMany(o *manifest.Object) manifest.Finding {

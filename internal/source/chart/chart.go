@@ -45,6 +45,8 @@ type Target struct {
 type Options struct {
 	Target Target
 	Values Values
+	// MaxMemory, if set, is the size in bytes of the longest text that a template may ask for.
+	MaxMemory uint64
 }
 
 // Result is a rendered chart.

@@ -10,6 +10,8 @@ import (
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/source/document"
+	"github.com/berth-k8s/berth/internal/source/watchdog"
 )
 
 const (
@@ -28,11 +30,13 @@ type refusal []manifest.Finding
 func (r refusal) Error() string { return r[0].Message }
 
 func refuse(rule string, at manifest.Position, format string, args ...any) refusal {
-	return refusal{finding(manifest.Error, rule, at, fmt.Sprintf(format, args...))}
+	return refusal{manifest.ErrorAt(rule, at, fmt.Sprintf(format, args...))}
 }
 
-func finding(severity manifest.Severity, rule string, at manifest.Position, message string) manifest.Finding {
-	return manifest.Finding{Severity: severity, Rule: rule, Location: manifest.Location{Position: at}, Message: message}
+func warning(rule string, at manifest.Position, message string) manifest.Finding {
+	finding := manifest.ErrorAt(rule, at, message)
+	finding.Severity = manifest.Warning
+	return finding
 }
 
 // The engine gives its errors as text only, in these forms.
@@ -47,13 +51,16 @@ var (
 func (r *renderer) explainTemplate(chart *helmchart.Chart, err error) refusal {
 	text := err.Error()
 	if match := authorsError.FindStringSubmatch(text); match != nil {
-		problem := finding(manifest.Error, ruleTemplate, manifest.Position{}, strings.Trim(match[4], "\n"))
+		problem := manifest.ErrorAt(ruleTemplate, manifest.Position{}, strings.Trim(match[4], "\n"))
 		problem.Location = r.locateTemplate(chart, match[1:4])
 		return refusal{problem}
 	}
-	problem := finding(manifest.Error, ruleTemplate, manifest.Position{File: r.path}, text)
+	problem := manifest.ErrorAt(ruleTemplate, manifest.Position{File: r.path}, text)
 	if match := tracedCall.FindStringSubmatch(text); match != nil {
 		problem.Message = fmt.Sprintf("at <%s>: %s", match[1], strings.TrimSpace(match[2]))
+	}
+	if strings.Contains(text, watchdog.MemoryError(r.options.MaxMemory).Error()) {
+		problem.Rule = document.RuleLimit
 	}
 	// The innermost template is where the fault is; the others included it.
 	for i, match := range tracedPlace.FindAllStringSubmatch(text, maxTrace) {
@@ -113,7 +120,7 @@ func explainSchema(file string, err error) refusal {
 		if match == nil {
 			continue
 		}
-		problem := finding(manifest.Error, ruleValues, at, withoutValue(match[2]))
+		problem := manifest.ErrorAt(ruleValues, at, withoutValue(match[2]))
 		problem.Field = ".Values" + strings.ReplaceAll(match[1], "/", ".")
 		problems = append(problems, problem)
 	}

@@ -13,6 +13,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/source/document"
 )
 
 // load reads the chart, and refuses one that Helm would not install.
@@ -38,7 +39,7 @@ func read(path string) (*helmchart.Chart, error) {
 	at := manifest.Position{File: path}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, refuse(ruleChart, at, "cannot read the chart: %v", withoutPath(err))
+		return nil, refuse(ruleChart, at, "%s", document.Unreadable(err))
 	}
 	defer func() { _ = file.Close() }()
 
@@ -71,8 +72,9 @@ var faultyFile = regexp.MustCompile(`^cannot load (\S+): `)
 
 func explainLoad(path string, err error) refusal {
 	if match := faultyFile.FindStringSubmatch(err.Error()); match != nil {
-		line, message := explainYAML(err)
-		return refuse(ruleChart, manifest.Position{File: filepath.Join(path, match[1]), Line: line}, "%s", message)
+		file := filepath.Join(path, match[1])
+		data, _ := os.ReadFile(file) // A file in an archive keeps the parser's own words.
+		return explainYAML(ruleChart, file, data, err)
 	}
 	return refuse(ruleChart, manifest.Position{File: path}, "cannot load the chart: %v", err)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -17,13 +16,9 @@ import (
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 )
-
-// defaultKubeVersion is that of the Kubernetes libraries that berth is built with.
-const defaultKubeVersion = "v1.37.0"
 
 // Render renders the chart at path. A fault in the chart or its values is a
 // finding; the error is for a cluster that lookup could not reach. Templates
@@ -37,7 +32,7 @@ func Render(ctx context.Context, path string, options Options) (Result, error) {
 		return Result{Findings: problems}, nil
 	}
 	for _, message := range warnings {
-		result.Findings = append(result.Findings, finding(manifest.Warning, ruleValues, manifest.Position{File: path}, message))
+		result.Findings = append(result.Findings, warning(ruleValues, manifest.Position{File: path}, message))
 	}
 	return result, err
 }
@@ -73,13 +68,13 @@ func (r *renderer) run(ctx context.Context) (result Result, err error) {
 	result.Name, result.Version, result.AppVersion, result.Values = meta.Name, meta.Version, meta.AppVersion, r.values
 	result.Digest = digestOf(r.loaded, r.values)
 	if meta.Deprecated {
-		result.Findings = append(result.Findings, finding(manifest.Warning, ruleChart, r.position("Chart.yaml"), "the chart is deprecated"))
+		result.Findings = append(result.Findings, warning(ruleChart, r.position("Chart.yaml"), "the chart is deprecated"))
 	}
 	if target.Config == nil || manifest.HasErrors(result.Findings) {
 		return result, nil
 	}
 	for _, message := range r.cluster.forbidden {
-		result.Findings = append(result.Findings, finding(manifest.Warning, ruleLookup, r.position(""), message))
+		result.Findings = append(result.Findings, warning(ruleLookup, r.position(""), message))
 	}
 	result.Generated, err = r.findGenerated(ctx, result.Objects)
 	return result, err
@@ -113,7 +108,7 @@ func (r *renderer) render(ctx context.Context, p pass) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	files, err := engine.Engine{CustomTemplateFuncs: p.funcs}.RenderWithContext(ctx, chart, scope)
+	files, err := engine.Engine{CustomTemplateFuncs: withSizeLimit(p.funcs, r.options.MaxMemory)}.RenderWithContext(ctx, chart, scope)
 	if err != nil {
 		if r.cluster != nil && r.cluster.unreachable != nil {
 			return Result{}, r.cluster.unreachable
@@ -176,44 +171,6 @@ func (r *renderer) validate(chart *helmchart.Chart, values map[string]any) refus
 		}
 	}
 	return problems
-}
-
-func capabilitiesOf(target Target, crds []*manifest.Object) (*common.Capabilities, error) {
-	version, err := common.ParseKubeVersion(cmp.Or(target.KubeVersion, defaultKubeVersion))
-	if err != nil {
-		return nil, fmt.Errorf("%q is not a Kubernetes version", target.KubeVersion)
-	}
-	capabilities := common.DefaultCapabilities.Copy()
-	capabilities.KubeVersion = *version
-	if target.Config == nil {
-		capabilities.APIVersions = slices.Concat(capabilities.APIVersions, target.APIVersions)
-		return capabilities, nil
-	}
-	// Helm installs crds/ before it asks the cluster what it serves.
-	capabilities.APIVersions = slices.Clone(target.APIVersions)
-	for _, crd := range crds {
-		capabilities.APIVersions = append(capabilities.APIVersions, servedBy(crd)...)
-	}
-	slices.Sort(capabilities.APIVersions)
-	capabilities.APIVersions = slices.Compact(capabilities.APIVersions)
-	return capabilities, nil
-}
-
-func servedBy(crd *manifest.Object) []string {
-	kind, ok := crd.DefinedKind()
-	if !ok {
-		return nil
-	}
-	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	versions, _ := field.([]any)
-	var served []string
-	for _, entry := range versions {
-		if version, _ := entry.(map[string]any); version["served"] == true {
-			groupVersion := fmt.Sprintf("%s/%v", kind.Group, version["name"])
-			served = append(served, groupVersion, groupVersion+"/"+kind.Kind)
-		}
-	}
-	return served
 }
 
 // file turns the engine's name for a file, which starts with the chart's name,

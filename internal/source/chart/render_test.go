@@ -165,9 +165,9 @@ func TestFindings(t *testing.T) {
 		},
 		{"schema type", schema, "--set=replicas=many", "chart/values.schema.json", "got string, want integer"},
 		{"schema pattern", schema, "--set=password=hunter2", "chart/values.schema.json", "does not match pattern '^x'"},
-		{"values syntax", plainChart + "-- v.yaml --\na: 1\n b: 2\n", "--values=v.yaml", "v.yaml:2", "not valid YAML: mapping values are not allowed in this context"},
+		{"values syntax", plainChart + "-- v.yaml --\na: 1\n b: 2\n", "--values=v.yaml", "v.yaml:2:2", `invalid YAML: a key cannot start here: check the indentation and the line before, or quote a value that holds ": "`},
 		{"values list", plainChart + "-- v.yaml --\n- a\n", "--values=v.yaml", "v.yaml", "expected a mapping of keys to values"},
-		{"values missing", plainChart, "--values=v.yaml", "v.yaml", "cannot read the values: no such file or directory"},
+		{"values missing", plainChart, "--values=v.yaml", "v.yaml", "cannot be read: no such file or directory"},
 		{
 			"comma in a password", plainChart, "--set=password=hun,ter2", "--set",
 			`password=...: a comma starts another key=value: write \, for a comma in a value, or use --set-literal`,

@@ -3,18 +3,16 @@ package chart
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
+	"maps"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/source/document"
 )
 
 // Values are Helm's values flags. As in Helm, each field overrides those above
@@ -80,12 +78,18 @@ func (v Values) load(path string) (map[string]any, error) {
 	}
 	data, err := v.ReadFile(path)
 	if err != nil {
-		return nil, refuse(ruleValues, manifest.Position{File: path}, "cannot read the values: %v", withoutPath(err))
+		return nil, refuse(ruleValues, manifest.Position{File: path}, "%s", document.Unreadable(err))
 	}
-	values, err := loader.LoadValues(bytes.NewReader(data))
-	if err != nil {
-		line, message := explainYAML(err)
-		return nil, refuse(ruleValues, manifest.Position{File: path, Line: line}, "%s", message)
+	text, lossy := document.Text(data)
+	decoded := []byte(text)
+	if lossy {
+		// The parser then refuses it, rather than take U+FFFD for the value.
+		decoded = data
+	}
+	values, err := loader.LoadValues(bytes.NewReader(decoded))
+	// YAML has no surrogate pairs, which JSON writes an emoji with.
+	if err != nil && (lossy || json.Unmarshal(decoded, &values) != nil) {
+		return nil, explainYAML(ruleValues, path, data, err)
 	}
 	return values, nil
 }
@@ -105,9 +109,7 @@ func parseJSON(text string, into map[string]any) error {
 	if err := json.Unmarshal([]byte(text), &values); err != nil {
 		return err
 	}
-	for key, value := range loader.MergeMaps(into, values) {
-		into[key] = value
-	}
+	maps.Copy(into, loader.MergeMaps(into, values))
 	return nil
 }
 
@@ -126,25 +128,18 @@ func explainSet(text string, err error) string {
 	return fmt.Sprintf("%s=...: %v", key, err)
 }
 
-var yamlLine = regexp.MustCompile(`(?s)yaml: line (\d+): (.*)`)
-
-// explainYAML takes the line, if any, out of a YAML parser's error.
-func explainYAML(err error) (line int, message string) {
-	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
-		line, _ = strconv.Atoi(match[1])
-		return line, "not valid YAML: " + match[2]
+// explainYAML places the error of Helm's YAML parser in the file that it is about.
+func explainYAML(rule, path string, data []byte, err error) refusal {
+	at, message := manifest.Position{File: path}, err.Error()
+	switch fault, found := document.Fault(path, data); {
+	case found:
+		at, message = fault.Position, fault.Message
+	case strings.Contains(message, "UTF-16"):
+		message = "Helm reads only UTF-8: save the file as UTF-8"
+	case strings.Contains(message, "into Go value of type map"):
+		message = "expected a mapping of keys to values"
 	}
-	if strings.Contains(err.Error(), "into Go value of type map") {
-		return 0, "expected a mapping of keys to values"
-	}
-	return 0, err.Error()
-}
-
-func withoutPath(err error) error {
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		return failed.Err
-	}
-	return err
+	return refuse(rule, at, "%s", message)
 }
 
 // cloneTable copies values deeply, since templates may change them with set.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/source/document"
+	"github.com/berth-k8s/berth/internal/source/watchdog"
 )
 
 // Rule is what CUE's own errors are reported under.
@@ -31,6 +32,8 @@ type Options struct {
 	Values []string
 	// Read returns a file's content.
 	Read func(path string) ([]byte, error)
+	// MaxMemory is the size in bytes of the largest value that may be built.
+	MaxMemory uint64
 }
 
 // Result is what the sources evaluate to.
@@ -50,7 +53,7 @@ func Evaluate(paths []string, options Options) Result {
 		e.values = append(e.values, e.open(path)...)
 	}
 	for _, f := range e.values {
-		e.report(document.CheckAliases(f.path, []byte(f.text)))
+		e.report(checkValues(f))
 	}
 	if len(e.result.Findings) > 0 {
 		return e.result
@@ -76,10 +79,7 @@ type evaluator struct {
 
 func (e *evaluator) fail(path, message string) {
 	e.incomplete = true
-	e.result.Findings = append(e.result.Findings, manifest.Finding{
-		Severity: manifest.Error, Rule: Rule, Message: message,
-		Location: manifest.Location{Position: manifest.Position{File: path}},
-	})
+	e.result.Findings = append(e.result.Findings, manifest.ErrorAt(Rule, manifest.Position{File: path}, message))
 }
 
 func (e *evaluator) reportUnusedTags(path string) {
@@ -129,6 +129,13 @@ func (e *evaluator) evaluate(u *unit, instance *build.Instance, isLibrary bool) 
 	if err != nil {
 		e.incomplete = true
 		e.report(ev.findings(err, cue.Value{}))
+		return
+	}
+	if expr := findOversize(instance, e.options.MaxMemory); expr != nil {
+		e.report([]manifest.Finding{{
+			Severity: manifest.Error, Rule: document.RuleLimit, Location: ev.location(expr.Pos()),
+			Message: watchdog.MemoryError(e.options.MaxMemory).Error(),
+		}})
 		return
 	}
 	runtime := cuecontext.New()

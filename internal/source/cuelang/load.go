@@ -3,16 +3,11 @@ package cuelang
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/build"
 	"cuelang.org/go/cue/load"
-	"cuelang.org/go/cue/parser"
-	"cuelang.org/go/encoding/json"
-	"cuelang.org/go/encoding/yaml"
 )
 
 // load returns a unit's packages. The loader refuses a tag that the unit does
@@ -45,54 +40,4 @@ func refusesTag(instances []*build.Instance, tag string) bool {
 	return slices.ContainsFunc(instances, func(instance *build.Instance) bool {
 		return instance.Err != nil && strings.Contains(instance.Err.Error(), refusal)
 	})
-}
-
-// addValues makes each values file one more file of the package, so that it
-// can set hidden fields and the package can refer to its fields.
-func (e *evaluator) addValues(instance *build.Instance) error {
-	for _, f := range e.values {
-		syntax, err := parseValues(f.path, f.text)
-		if err != nil {
-			return err
-		}
-		syntax.Decls = slices.DeleteFunc(syntax.Decls, func(decl ast.Decl) bool {
-			_, isPackage := decl.(*ast.Package)
-			return isPackage || isEmptyDocument(decl)
-		})
-		if instance.PkgName != "" {
-			syntax.Decls = slices.Insert(syntax.Decls, 0, ast.Decl(&ast.Package{Name: ast.NewIdent(instance.PkgName)}))
-		}
-		if err := instance.AddSyntax(syntax); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func parseValues(path, text string) (*ast.File, error) {
-	switch strings.ToLower(filepath.Ext(path)) {
-	case ".cue":
-		return parser.ParseFile(path, text)
-	case ".json":
-		expr, err := json.Extract(path, []byte(text))
-		if err != nil {
-			return nil, err
-		}
-		if fields, ok := expr.(*ast.StructLit); ok {
-			return &ast.File{Filename: path, Decls: fields.Elts}, nil
-		}
-		return &ast.File{Filename: path, Decls: []ast.Decl{&ast.EmbedDecl{Expr: expr}}}, nil
-	default:
-		return yaml.Extract(path, text)
-	}
-}
-
-// isEmptyDocument recognises what a YAML file with only comments becomes.
-func isEmptyDocument(decl ast.Decl) bool {
-	embed, ok := decl.(*ast.EmbedDecl)
-	if !ok {
-		return false
-	}
-	literal, ok := embed.Expr.(*ast.BasicLit)
-	return ok && literal.Value == "null"
 }

@@ -2,7 +2,6 @@ package cuelang
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +10,8 @@ import (
 
 	"cuelang.org/go/cue/load"
 	"cuelang.org/go/cue/parser"
+
+	"github.com/berth-k8s/berth/internal/source/document"
 )
 
 // unit is one call of CUE's loader. The packages of one module share a unit,
@@ -64,7 +65,7 @@ func (e *evaluator) plan(paths []string) []*unit {
 func (e *evaluator) open(path string) []file {
 	text, err := e.files.text(path)
 	if err != nil {
-		e.fail(path, "cannot be read: "+cause(err))
+		e.fail(path, document.Unreadable(err))
 		return nil
 	}
 	f := file{path: path, text: text}
@@ -73,14 +74,6 @@ func (e *evaluator) open(path string) []file {
 		f.pkg = syntax.PackageName()
 	}
 	return []file{f}
-}
-
-func cause(err error) string {
-	var pathErr *fs.PathError
-	if errors.As(err, &pathErr) {
-		err = pathErr.Err
-	}
-	return err.Error()
 }
 
 // addFiles unifies the files of each package. Those with none join the first.
@@ -106,7 +99,7 @@ func (p *planner) addPattern(pattern string) {
 	if filepath.Base(folder) != "..." {
 		found = p.addFolder(folder, pkg, false)
 	} else if err := walkPackages(filepath.Dir(folder), func(folder string) { found = p.addFolder(folder, pkg, false) || found }); err != nil {
-		p.fail(pattern, "cannot be read: "+cause(err))
+		p.fail(pattern, document.Unreadable(err))
 		return
 	}
 	if !found {
@@ -139,7 +132,7 @@ func isIgnored(name string) bool {
 func (p *planner) addFolder(folder, only string, loose bool) (found bool) {
 	entries, err := os.ReadDir(folder)
 	if err != nil {
-		p.fail(folder, "cannot be read: "+cause(err))
+		p.fail(folder, document.Unreadable(err))
 	}
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())

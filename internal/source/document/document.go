@@ -6,6 +6,8 @@
 package document
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/parallel"
 )
 
 // Limits on one document.
@@ -50,7 +53,7 @@ type File struct {
 func Read(name string, data []byte) File {
 	documents, findings := Split(name, data)
 	parts := make([]part, len(documents))
-	Each(len(documents), func(i int) { parts[i] = documents[i].read() })
+	parallel.Each(len(documents), func(i int) { parts[i] = documents[i].read() })
 
 	file := File{Findings: findings}
 	isManifest := false
@@ -79,6 +82,25 @@ func CheckAliases(name string, data []byte) []manifest.Finding {
 		return nil
 	}
 	return slices.DeleteFunc(Read(name, data).Findings, func(f manifest.Finding) bool { return f.Message != tooManyAliased })
+}
+
+// Fault explains text that another parser has refused, if it can. The finding
+// has no excerpt, since nothing says which of the values are secret.
+func Fault(name string, data []byte) (manifest.Finding, bool) {
+	for _, f := range Read(name, data).Findings {
+		if f.Rule == RuleSyntax || f.Rule == RuleEncoding || f.Rule == RuleLimit || f.Rule == RuleTemplate && f.Object == "" {
+			return manifest.ErrorAt(f.Rule, f.Position, f.Message), true
+		}
+	}
+	return manifest.Finding{}, false
+}
+
+// Unreadable says why a file cannot be read, without the path that a finding has already.
+func Unreadable(err error) string {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return "cannot be read: " + err.Error()
 }
 
 // Document is one YAML document or JSON value. It is the manifest.Origin of

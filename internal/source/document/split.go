@@ -36,11 +36,8 @@ func Split(name string, data []byte) ([]*Document, []manifest.Finding) {
 			flush()
 			start, startLine = offset+len(whole), number
 			if !isBlank(line[3:]) {
-				findings = append(findings, manifest.Finding{
-					Severity: manifest.Error, Rule: RuleSyntax,
-					Location: manifest.Location{Position: manifest.Position{File: name, Line: number, Column: 4}},
-					Message:  `invalid document separator: only a comment may follow "---" on its line`,
-				})
+				findings = append(findings, manifest.ErrorAt(RuleSyntax, manifest.Position{File: name, Line: number, Column: 4},
+					`invalid document separator: only a comment may follow "---" on its line`))
 			}
 		case hasContent:
 		case isBlank(line) || strings.HasPrefix(line, "%YAML"):

@@ -95,6 +95,7 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	data = b.decoded(path, data)
 	if !b.seen[path] {
 		b.seen[path] = true
 		b.files = append(b.files, file{path, data})

@@ -35,6 +35,11 @@ type LimitError struct{ reason string }
 
 func (e *LimitError) Error() string { return e.reason }
 
+// MemoryError is the error for passing a memory limit of so many bytes.
+func MemoryError(limit uint64) error {
+	return &LimitError{fmt.Sprintf("evaluation passed the memory limit of %d MiB; if it really needs more, raise --eval-memory", limit>>20)}
+}
+
 // Run returns what work returns, or an error as soon as work panics, passes a
 // limit, or ctx ends. In the last two cases work is still running, because
 // nothing can stop it: the caller must not touch what work uses, and the
@@ -83,7 +88,7 @@ func (l Limits) check(elapsed time.Duration) error {
 	case elapsed > maxTime:
 		return &LimitError{fmt.Sprintf("evaluation passed the time limit of %s; if it really needs longer, raise --eval-timeout", maxTime)}
 	case samples[0].Value.Uint64() > maxMemory:
-		return &LimitError{fmt.Sprintf("evaluation passed the memory limit of %d MiB; if it really needs more, raise --eval-memory", maxMemory>>20)}
+		return MemoryError(maxMemory)
 	case samples[1].Value.Uint64() > maxStack:
 		return &LimitError{"evaluation passed the limit on recursion; look for something that refers to itself"}
 	}

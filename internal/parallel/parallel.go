@@ -1,4 +1,5 @@
-package document
+// Package parallel spreads work that only computes over every core.
+package parallel
 
 import (
 	"runtime"

@@ -1,0 +1,51 @@
+package kustomization
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+
+	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/source/document"
+)
+
+// decoded turns a resource, patch or env file that was saved as UTF-16 or with
+// bare carriage returns into plain UTF-8. Kustomize finds no "---" in such a
+// file, and silently drops every document but the first.
+func (b *build) decoded(path string, data []byte) []byte {
+	isOrdinary := bytes.IndexByte(data, 0) < 0 && bytes.Count(data, []byte("\r")) == bytes.Count(data, []byte("\r\n"))
+	if isOrdinary || !IsFileName(filepath.Base(path)) && !b.isParsed(path) {
+		return data
+	}
+	if text, lossy := document.Text(data); !lossy {
+		return []byte(text)
+	}
+	return data
+}
+
+// isParsed reports whether a kustomization names the file for Kustomize to
+// parse, and none names it as a generator's content, which must stay as it is.
+func (b *build) isParsed(path string) bool {
+	var parsed, verbatim bool
+	for _, f := range b.files {
+		if !IsFileName(filepath.Base(f.path)) {
+			continue
+		}
+		for _, p := range b.parse(f) {
+			document.Walk(p.content, nil, func(field manifest.Path, value any) {
+				name, isText := value.(string)
+				if !isText {
+					return
+				}
+				isContent := slices.Contains(field, manifest.Step{Key: "files"})
+				if isContent {
+					name = assigned(name)
+				}
+				if named, err := filepath.EvalSymlinks(filepath.Join(filepath.Dir(f.path), name)); err == nil && named == path {
+					parsed, verbatim = true, verbatim || isContent
+				}
+			})
+		}
+	}
+	return parsed && !verbatim
+}

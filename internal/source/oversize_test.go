@@ -1,0 +1,26 @@
+package source
+
+import "testing"
+
+func TestOneHugeValueIsRefused(t *testing.T) {
+	const imports = "import (\"list\", \"strings\", \"math/bits\")\n" +
+		"_used: [list.Repeat([1], 2), bits.Lsh(1, 2)], _big: strings.Repeat(\"x\", 1M)\n"
+	for _, expr := range []string{
+		`strings.Repeat(_big, 1000000)`,
+		`"x" * 1_000_000 * (1000 * 1000)`,
+		`1M * "<\(_big)>"`,
+		`strings.Join(list.Repeat([_big], 1M), "")`,
+		`list.Repeat(list.Repeat([0], 1M), 1M)`,
+		`bits.Lsh(1, 10T)`,
+	} {
+		enter(t, "-- a.cue --\n"+imports+"a: "+expr+"\n")
+		wantSummary(t, load(t, Options{}, "a.cue"), "a.cue:3:4 limit")
+	}
+	enter(t, "-- a.cue --\n"+imports+"bytes: 8Gi * 1M\nline: \"-\" * 80\nloop: loop * 1 | *2\n")
+	wantSummary(t, load(t, Options{}, "a.cue"))
+
+	for _, function := range []string{"repeat", "indent", "nindent"} {
+		enter(t, takesValues+"-- chart/templates/b.yaml --\n{{ "+function+` 1000000000000 "x" }}`)
+		wantSummary(t, load(t, Options{}, "chart"), "chart/templates/b.yaml:1:4 limit")
+	}
+}
