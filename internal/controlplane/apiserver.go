@@ -10,6 +10,7 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server/egressselector"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/kubernetes/pkg/controlplane/apiserver"
 	"k8s.io/kubernetes/pkg/generated/openapi"
 
+	"github.com/berth-k8s/berth/internal/controlplane/twin"
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
@@ -57,7 +59,7 @@ func apiServerFlags(folder sandbox.Folder, etcdAddress string) []string {
 
 // runAPIServer prints its address and serves. It does what app.Run does, which
 // has no place for a listener or a dialer.
-func runAPIServer(ctx context.Context, flags []string) error {
+func runAPIServer(ctx context.Context, folder sandbox.Folder, flags []string) error {
 	if err := registerVersion(); err != nil {
 		return err
 	}
@@ -76,6 +78,12 @@ func runAPIServer(ctx context.Context, flags []string) error {
 	if err != nil {
 		return err
 	}
+	originals, err := twin.LoadOriginals(folder.Data(originalsFile))
+	if err != nil {
+		return err
+	}
+	generic := config.KubeAPIs.ControlPlane.Generic
+	generic.AdmissionControl = admission.NewChainHandler(originals, generic.AdmissionControl)
 	completed, err := config.Complete()
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func RunComponent(ctx context.Context, name string, folder sandbox.Folder, flags
 	case etcdName:
 		return runEtcd(folder)
 	case apiServerName:
-		return runAPIServer(ctx, flags)
+		return runAPIServer(ctx, folder, flags)
 	case controllerManagerName:
 		return execute(controllermanager.NewControllerManagerCommand(), flags)
 	case schedulerName:

@@ -19,10 +19,16 @@ import (
 // restoreWriters is how many puts are in flight, which etcd commits together.
 const restoreWriters = 64
 
+// originalsFile takes a twin's original pod templates to the API server.
+const originalsFile = "originals.json"
+
 // restore fills an empty etcd with the twin of a snapshot.
 func restore(ctx context.Context, folder sandbox.Folder, etcdAddress string, s *snapshot.Snapshot) error {
 	cluster, err := twin.New(s)
 	if err != nil {
+		return err
+	}
+	if err := cluster.SaveOriginals(folder.Data(originalsFile)); err != nil {
 		return err
 	}
 	tlsConfig, err := transport.TLSInfo{

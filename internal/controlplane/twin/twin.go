@@ -23,6 +23,7 @@ type Twin struct {
 	s         *snapshot.Snapshot
 	now       metav1.Time
 	addresses []*networkingv1.IPAddress
+	originals *Originals
 }
 
 // New takes the snapshot over, and fills in what was cut from it as far as
@@ -35,6 +36,7 @@ func New(s *snapshot.Snapshot) (*Twin, error) {
 	t.restoreNodes()
 	t.restorePods()
 	t.restoreServices()
+	t.originals = originalsOf(s)
 	if err := t.restoreWorkloads(); err != nil {
 		return nil, err
 	}

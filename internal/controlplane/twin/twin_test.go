@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +20,7 @@ func TestTwin(t *testing.T) {
 	c := sandboxtest.New(t, sandboxtest.Options{Snapshot: "testdata/cluster.yaml"})
 	checkAtRest(t, c)
 	checkOtherKinds(t, c)
+	checkUnchangedManifest(t, c)
 	checkRehearsal(t, c)
 }
 
@@ -75,6 +78,24 @@ func checkOtherKinds(t *testing.T, c *sandboxtest.Cluster) {
 		_, err := c.Dynamic.Resource(databases).List(ctx, metav1.ListOptions{})
 		return err
 	})
+}
+
+// checkUnchangedManifest applies what the snapshot was cut from, and wants no new
+// generation. The second time, the fields have other owners.
+func checkUnchangedManifest(t *testing.T, c *sandboxtest.Cluster) {
+	ctx, deployments := t.Context(), c.Client.AppsV1().Deployments("shop")
+	const manifest = `{apiVersion: apps/v1, kind: Deployment, spec: {
+  selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {
+    serviceAccountName: web, nodeSelector: {topology.kubernetes.io/zone: east}, volumes: [{name: info, downwardAPI: {}}],
+    containers: [{name: app, image: "web:1", env: [{name: MODE, value: new}], envFrom: [{secretRef: {name: keys}}]}]}}}}`
+	before := must[*appsv1.Deployment](t)(deployments.Get(ctx, "web", metav1.GetOptions{}))
+	for range 2 {
+		after := must[*appsv1.Deployment](t)(deployments.Patch(ctx, "web", types.ApplyPatchType, []byte(manifest), metav1.PatchOptions{FieldManager: "kubectl"}))
+		if after.Generation != before.Generation {
+			t.Errorf("the spec changed: %s", cmp.Diff(before.Spec, after.Spec))
+		}
+	}
 }
 
 // checkRehearsal applies a manifest that drops a field, and wants it to roll out.

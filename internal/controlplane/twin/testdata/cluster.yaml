@@ -25,6 +25,7 @@ items:
       spec:
         serviceAccountName: web
         nodeSelector: {topology.kubernetes.io/zone: east}
+        volumes: [{name: info, downwardAPI: {}}]
         containers: [{name: app, image: "web:1", env: [{name: MODE, value: new}], envFrom: [{secretRef: {name: keys}}]}]
 - apiVersion: apps/v1
   kind: ReplicaSet
@@ -42,6 +43,7 @@ items:
       spec:
         serviceAccountName: web
         nodeSelector: {topology.kubernetes.io/zone: east}
+        volumes: [{name: info, downwardAPI: {}}]
         containers: [{name: app, image: "web:1", env: [{name: MODE, value: old}], envFrom: [{secretRef: {name: keys}}]}]
 - apiVersion: apps/v1
   kind: ReplicaSet
@@ -59,6 +61,7 @@ items:
       spec:
         serviceAccountName: web
         nodeSelector: {topology.kubernetes.io/zone: east}
+        volumes: [{name: info, downwardAPI: {}}]
         containers: [{name: app, image: "web:1", env: [{name: MODE, value: new}], envFrom: [{secretRef: {name: keys}}]}]
 - apiVersion: v1
   kind: Pod
