@@ -21,6 +21,8 @@ type Release struct {
 	// Restoring is set for a rollback or an abort. These leave a label that
 	// someone else has changed, which an apply takes back.
 	Restoring bool
+	// Restored tells the values that it left behind from those set since.
+	Restored Restored
 	// Unnamed is set for a plan that names no release. It may be about any of
 	// those that hold a label, so it conflicts with none.
 	Unnamed bool
@@ -101,6 +103,9 @@ func (r Release) Claim(node *corev1.Node) (Change, error) {
 				key, value, node.Name, strings.Join(others, " and "), key, c.Value)}
 		}
 		overtaken := claimed && !same(current, &c.Value)
+		if !claimed && current != nil {
+			overtaken = !r.Restored.has(node.Name, key, *current)
+		}
 		if !claimed || overtaken {
 			c.Previous = current
 		}

@@ -1,6 +1,7 @@
 package nodelabel
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -117,6 +118,23 @@ func TestReleasesOnOneNode(t *testing.T) {
 				t.Errorf("%s, step %d: got %s and %v", name, i+1, show(n.Labels), err)
 			}
 		}
+	}
+}
+
+func TestRestored(t *testing.T) {
+	withdrawal := func(name string, to *string) Change {
+		return Change{Node: node(name, "pool=a"), Labels: []Edit{{Key: "pool", From: new("a"), To: to}}}
+	}
+	r := Restored(nil).With([]Change{withdrawal("x", new("old")), withdrawal("y", new("old"))}).With([]Change{withdrawal("x", nil)})
+	if r.has("x", "pool", "old") || !r.has("y", "pool", "old") {
+		t.Errorf("only the last withdrawal on a node counts: %v", r)
+	}
+	var many []Change
+	for i := range maxListed {
+		many = append(many, withdrawal(fmt.Sprint("n", i), new("old")))
+	}
+	if r = r.With(many).With(many[:1]); len(r["pool=old"]) != 1 || !r.has("n7", "pool", "old") {
+		t.Errorf("a long list stands for any node: %v", r)
 	}
 }
 

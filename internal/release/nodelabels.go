@@ -21,7 +21,7 @@ import (
 // no node for a release that has never had any.
 func (d *draft) planLabels(ctx context.Context) error {
 	l := newLabelPlan(d.plan, d.objects, d.namespace()+"/"+d.Name)
-	l.wants.Restoring, l.recorded = d.restores(), d.record.NodeLabels
+	l.wants.Restoring, l.wants.Restored, l.recorded = d.restores(), d.record.RestoredLabels, d.record.NodeLabels
 	l.previous, _ = nodelabel.Read(d.previous.manifests())
 	if d.labels = l; len(l.wants.Objects)+len(l.recorded) == 0 {
 		return nil
@@ -98,7 +98,7 @@ func (d *draft) withdrawLabels(ctx context.Context) error {
 	if err := d.writeLabels(ctx, changes, d.labels.withdraw, "restored"); err != nil {
 		return err
 	}
-	d.record.NodeLabels = d.labels.names()
+	d.record.NodeLabels, d.record.RestoredLabels = d.labels.names(), d.record.RestoredLabels.With(changes)
 	return nil
 }
 

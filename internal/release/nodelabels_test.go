@@ -23,6 +23,7 @@ func TestNodeLabels(t *testing.T) {
 		"carve out and move": labelsComeFirstAndGoLast,
 		"disruption":         strandingIsRefused,
 		"restore":            restoringLeavesOthersChanges,
+		"dropped":            rollbackBringsBackADroppedLabel,
 		"abort":              abortRestoresLabels,
 		"two releases":       releasesConflictOverALabel,
 	}
@@ -125,6 +126,20 @@ func restoringLeavesOthersChanges(b *bench) {
 	b.expectPools("az-", true)
 	b.done(b.release().Delete(b.Context()))
 	b.expectPools("xz-", false)
+}
+
+func rollbackBringsBackADroppedLabel(b *bench) {
+	b.setPool("worker-1", "x")
+	b.apply(b.input(poolLabels("worker-1, worker-2, worker-3", "a")))
+	b.apply(b.input(configMap("only", "")))
+	b.expectPools("x--", false)
+	b.setPool("worker-2", "x")
+	outcome, err := b.release().Rollback(b.Context(), 0)
+	b.must(err)
+	b.contains(fmt.Sprint(b.change(outcome.Plan, "NodeLabels/pool", Create).Notes), "alone on worker-2")
+	b.expectPools("axa", true)
+	b.done(b.release().Delete(b.Context()))
+	b.expectPools("xx-", false)
 }
 
 func abortRestoresLabels(b *bench) {

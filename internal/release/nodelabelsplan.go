@@ -152,7 +152,10 @@ func (l *labelPlan) remark(remarks labelRemarks, claim, withdrawal nodelabel.Cha
 			add(e.Key, fmt.Sprintf("restores %s=%s on %%s%s", e.Key, *e.To, when), true)
 		}
 	}
-	for _, key := range l.wants.Overtaken(claim.Node) {
+	// A rollback finds some of these only by claiming them.
+	overtaken := slices.Concat(l.wants.Overtaken(claim.Node), l.wants.Overtaken(claim.After()))
+	slices.Sort(overtaken)
+	for _, key := range slices.Compact(overtaken) {
 		if slices.ContainsFunc(claim.Labels, func(e nodelabel.Edit) bool { return e.Key == key }) {
 			add(key, "drift: "+key+" was changed outside this release on %s", false)
 		} else {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/nodelabel"
 )
 
 // record is a release's inventory and state. It is a stored format: a field may
@@ -24,6 +25,8 @@ type record struct {
 	// NodeLabels names the objects of that kind whose labels may be on nodes. Each
 	// node has its own record of them.
 	NodeLabels []string `json:"nodeLabels,omitempty"`
+	// RestoredLabels holds the earlier values that it has put back on nodes.
+	RestoredLabels nodelabel.Restored `json:"restoredLabels,omitempty"`
 	// Deleting is set once a delete has begun.
 	Deleting bool         `json:"deleting,omitempty"`
 	Hooks    hookProgress `json:"hooks,omitzero"`

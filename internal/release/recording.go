@@ -41,6 +41,7 @@ func (d *draft) begin(ctx context.Context) error {
 		current.State, current.Message = Progressing, ""
 	}
 	rec.Deleting, rec.Inventory, rec.NodeLabels = false, d.inventory(false), d.labelsAtStake()
+	rec.RestoredLabels = rec.RestoredLabels.With(d.labels.withdrawals)
 	rec.Hooks = d.hooks
 	d.beginBatches()
 	if err := d.store().save(ctx, rec); err != nil {
