@@ -51,7 +51,27 @@ func TestAdmission(t *testing.T) {
 			name: "a quota of another scope", apply: plain, want: forecast.Completes,
 			cluster: []objects{workers(1), old, {with(quota("pods", "0"), func(q *corev1.ResourceQuota) { q.Spec.Scopes = []corev1.ResourceQuotaScope{"BestEffort"} })}},
 		},
-		{name: "a quota that demands limits", cluster: []objects{workers(1), {quota("limits.cpu", "9")}}, apply: plain, want: forecast.Wedges, says: "must specify limits.cpu"},
+		{
+			name: "a quota that demands limits", cluster: []objects{workers(1), {quota("limits.cpu", "9")}}, apply: plain,
+			want: forecast.Wedges, says: "must specify limits.cpu", remedies: []string{"set limits.cpu to 100m in container web"},
+		},
+		{
+			name: "two quotas make demands of an init container", want: forecast.Wedges,
+			cluster:  []objects{workers(1), {quota("cpu", "9"), with(quota("limits.memory", "9Gi"), func(q *corev1.ResourceQuota) { q.Name = "other" })}},
+			apply:    objects{web(func(s *corev1.PodSpec) { s.InitContainers = []corev1.Container{{Name: "setup", Image: "setup"}} })},
+			remedies: []string{"limits.memory to 128Mi and requests.cpu to 100m in container setup, and limits.memory to 64Mi in container web"},
+		},
+		{
+			name: "a quota demands limits of a sidecar", cluster: []objects{workers(2), injected, {quota("limits.cpu", "9")}}, apply: plain,
+			want: forecast.Wedges, remedies: []string{"take limits.cpu out of ResourceQuota/shop/budget"},
+		},
+		{
+			name: "a remedy outdates the dry run", cluster: one, apply: objects{deployment("web", 1, template("web", "1", "2500m"))},
+			adjust: func(_ *snapshot.Snapshot, c *forecast.Change, _ *forecast.Options) {
+				c.Admitted = map[manifest.ID]*corev1.Pod{c.Apply[0].ID(): podOf(template("web", "1", "2500m"), "web", "", "", "", nil)}
+			},
+			want: forecast.Wedges, remedies: []string{"lower the cpu request"},
+		},
 		{name: "a quota of ReplicaSets", cluster: []objects{workers(1), old, {quota("count/replicasets.apps", "1")}}, apply: plain, want: forecast.Wedges, says: "count/replicasets.apps"},
 		{
 			name: "a default limit under the request", apply: plain, want: forecast.Wedges, says: "must be less than or equal to cpu limit",
@@ -70,6 +90,39 @@ func TestAdmission(t *testing.T) {
 	})
 }
 
+func TestWhatAdmissionAddsWithNoDryRun(t *testing.T) {
+	mutated := func(node string, mutate func(*corev1.PodSpec)) objects {
+		all := running(deployment("web", 1, template("web", "1", "100m")), node)
+		mutate(&all[2].(*corev1.Pod).Spec)
+		return all
+	}
+	plain, dedicated := objects{web(func(*corev1.PodSpec) {})}, objects{tainted("t", "a")}
+	gpus := corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")}
+	gpuNode := func(version string) []objects {
+		return []objects{{with(node("g", "2"), func(n *corev1.Node) {
+			n.Spec.Taints = []corev1.Taint{{Key: "nvidia.com/gpu", Value: "present", Effect: corev1.TaintEffectNoSchedule}}
+			n.Status.NodeInfo.KubeletVersion, n.Status.Allocatable["nvidia.com/gpu"] = version, gpus["nvidia.com/gpu"]
+		})}}
+	}
+	trainer := objects{web(func(s *corev1.PodSpec) { s.Containers[0].Resources.Limits = gpus })}
+	runSituations(t, []situation{
+		{
+			name: "a toleration", apply: plain, want: forecast.Completes,
+			cluster: []objects{dedicated, mutated("t", func(s *corev1.PodSpec) { s.Tolerations = []corev1.Toleration{{Key: "dedicated", Operator: "Exists"}} })},
+		},
+		{
+			name: "a node selector", apply: plain, want: forecast.Wedges, says: "nodeSelector team=shop",
+			cluster: []objects{workers(1), {node("own", "150m", "team", "shop")}, mutated("own", func(s *corev1.PodSpec) { s.NodeSelector = map[string]string{"team": "shop"} })},
+		},
+		{
+			name: "a scheduler", apply: plain, want: forecast.Unknown, says: "fargate-scheduler",
+			cluster: []objects{dedicated, mutated("t", func(s *corev1.PodSpec) { s.SchedulerName = "fargate-scheduler" })},
+		},
+		{name: "GKE tolerates a device's taint", cluster: gpuNode("v1.34.1-gke.100"), apply: trainer, want: forecast.Completes},
+		{name: "a plain server does not", cluster: gpuNode("v1.34.1"), apply: trainer, want: forecast.Wedges},
+	})
+}
+
 func TestWhatPodsNeedToStart(t *testing.T) {
 	one := []objects{workers(1)}
 	needs := func(optional bool) *appsv1.Deployment {
@@ -78,7 +131,18 @@ func TestWhatPodsNeedToStart(t *testing.T) {
 		})
 	}
 	keys := objects{&corev1.Secret{ObjectMeta: meta("keys")}}
+	hook := func(events string) objects {
+		j := job("migrate", 1, &needs(false).Spec.Template)
+		j.Annotations = map[string]string{manifest.HookAnnotation: events}
+		return objects{j, keys[0]}
+	}
+	recorded := func(_ *snapshot.Snapshot, c *forecast.Change, _ *forecast.Options) { c.Attempt = forecast.Fresh }
 	runSituations(t, []situation{
+		{name: "a hook runs before its Secret", cluster: one, apply: hook("pre-install"), adjust: recorded, want: forecast.Wedges, says: "applied only once this has finished"},
+		{name: "on any operation", cluster: one, apply: hook("pre-install,pre-upgrade"), want: forecast.Wedges},
+		{name: "a hook that may not run", cluster: one, apply: hook("pre-upgrade"), want: forecast.Completes},
+		{name: "a hook that may run last", cluster: one, apply: hook("post-install,pre-upgrade"), adjust: recorded, want: forecast.Completes},
+		{name: "a hook finds the last revision's", cluster: []objects{workers(1), keys}, apply: hook("pre-upgrade"), adjust: recorded, want: forecast.Completes},
 		{name: "a missing Secret", cluster: one, apply: objects{needs(false)}, want: forecast.Wedges, says: "Secret/shop/keys is in neither"},
 		{
 			name: "a node would not make up for it", cluster: []objects{{node("small", "10m", "agentpool", "a")}, {tainted("t", "a")}}, apply: objects{needs(false)},
@@ -110,6 +174,11 @@ func TestWhatPodsNeedToStart(t *testing.T) {
 	})
 }
 
+func mounting(t *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+	t.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	return t
+}
+
 func TestVolumes(t *testing.T) {
 	class := objects{&storagev1.StorageClass{
 		ObjectMeta:  metav1.ObjectMeta{Name: "zonal", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
@@ -118,12 +187,12 @@ func TestVolumes(t *testing.T) {
 	db := objects{with(statefulSet("web", 2, template("web", "1", "100m")), func(s *appsv1.StatefulSet) {
 		s.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claim("data")}
 	})}
-	mounting := func(t *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-		t.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
-		return t
-	}
 	data := func() *corev1.PersistentVolumeClaim {
 		return with(claim("data"), func(c *corev1.PersistentVolumeClaim) { c.Namespace = "shop" })
+	}
+	oneZone := objects{node("n1", "2"), node("n2", "2")}
+	driver := func(attaches bool) objects {
+		return objects{&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: "disk.example.com"}, Spec: storagev1.CSIDriverSpec{AttachRequired: &attaches}}}
 	}
 	attached := objects{
 		with(data(), func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "disk" }),
@@ -134,6 +203,14 @@ func TestVolumes(t *testing.T) {
 	}
 	runSituations(t, []situation{
 		{name: "claim templates", cluster: []objects{workers(2), class}, apply: db, want: forecast.Completes},
+		{
+			name: "replicas share a new volume that attaches", cluster: []objects{oneZone, class, driver(true)},
+			apply: objects{data(), deployment("web", 2, mounting(repelling("1")))}, want: forecast.Wedges, says: "attaches to one node at a time",
+		},
+		{
+			name: "or one that does not", cluster: []objects{oneZone, class, driver(false)},
+			apply: objects{data(), deployment("web", 2, mounting(repelling("1")))}, want: forecast.Completes,
+		},
 		{name: "no class serves them", cluster: []objects{workers(2)}, apply: db, want: forecast.Wedges, says: "claim data-web-0"},
 		{name: "a dump with no classes", cluster: []objects{workers(2)}, apply: db, adjust: gap(snapshot.StorageClass, snapshot.NotInDump), want: forecast.Unknown},
 		{
@@ -159,6 +236,14 @@ func TestUnknown(t *testing.T) {
 		{name: "another scheduler", cluster: one, apply: objects{web(func(s *corev1.PodSpec) { s.SchedulerName = "volcano" })}, want: forecast.Unknown, says: "volcano"},
 		{name: "a gate", cluster: one, apply: objects{web(func(s *corev1.PodSpec) { s.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}} })}, want: forecast.Unknown, says: "gate queue"},
 		{name: "a device", cluster: one, apply: objects{web(func(s *corev1.PodSpec) { s.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} })}, want: forecast.Unknown, says: "resource claims"},
+		{
+			name: "namespaces that a dump lacks", cluster: one, adjust: gap(snapshot.Namespace, snapshot.NotInDump), want: forecast.Unknown, says: "namespaces' labels",
+			apply: objects{web(func(s *corev1.PodSpec) {
+				term := repel("cache", corev1.LabelHostname)
+				term.NamespaceSelector = selecting("cache")
+				s.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}}}
+			})},
+		},
 		{name: "too many pods", cluster: one, apply: objects{deployment("web", 1<<30, repelling("1"))}, want: forecast.Unknown, says: "more than berth simulates"},
 		{name: "no right to nodes", cluster: one, apply: plain, adjust: gap(snapshot.Node, snapshot.Forbidden), want: forecast.Unknown, says: "no right to list nodes"},
 		{name: "no right to quotas", cluster: one, apply: plain, adjust: gap(snapshot.ResourceQuota, snapshot.Forbidden), want: forecast.Unknown, says: "ResourceQuotas"},

@@ -40,10 +40,10 @@ func (f *forecaster) autoscale(s *subject, stall *simulate.Stall, w *Workload) e
 		}
 		candidates, growths = append(candidates, f.moreNodes(models, g.room*len(models))), append(growths, g)
 	}
-	for _, pool := range f.snap.NodePools {
-		if models, room := karpenterNodes(pool, stall.Pod, f.base.snap.Nodes); room > 0 {
-			candidates = append(candidates, f.moreNodes(models, room))
-			growths = append(growths, growth{by: "Karpenter's NodePool " + pool.Name, room: room})
+	for _, pool := range f.base.snap.NodePools {
+		models, room := karpenterNodes(pool, stall.Pod, f.base.snap.Nodes)
+		for _, candidate := range f.moreIdealNodes(stall, models, room) {
+			candidates, growths = append(candidates, candidate), append(growths, growth{by: "Karpenter's NodePool " + pool.Name, room: room})
 		}
 	}
 
@@ -65,6 +65,21 @@ func (f *forecaster) autoscale(s *subject, stall *simulate.Stall, w *Workload) e
 		w.Notes = append(w.Notes, "berth cannot see whether that pool grows by itself. If it does not, pass --autoscaler off to have this refused.")
 	}
 	return nil
+}
+
+// moreIdealNodes adds the models in turn. For a pod that a volume may tie to one
+// zone, it first tries each alone.
+func (f *forecaster) moreIdealNodes(stall *simulate.Stall, models []*corev1.Node, room int) []series {
+	if len(models) == 0 {
+		return nil
+	}
+	var candidates []series
+	if len(stall.Claims) > 0 && len(models) > 1 {
+		for i := range min(len(models), maxModels) {
+			candidates = append(candidates, f.moreNodes(models[i:i+1], room))
+		}
+	}
+	return append(candidates, f.moreNodes(models, room))
 }
 
 // growthOf says how a node's pool can grow. It has no room if it cannot.
@@ -114,7 +129,7 @@ func (f *forecaster) suspectHiddenPools(s *subject, stall *simulate.Stall, w *Wo
 	switch {
 	case i >= 0:
 		reason = fmt.Sprintf("%s (%s) may have a pool, with no nodes now, whose nodes would take its pods", autoscalers[i].Name, autoscalers[i].Evidence)
-	case slices.ContainsFunc(f.snap.NodePools, func(p *snapshot.NodePool) bool { return mayOfferDevices(p, stall.Pod, f.base.snap.Nodes) }):
+	case slices.ContainsFunc(f.base.snap.NodePools, func(p *snapshot.NodePool) bool { return mayOfferDevices(p, stall.Pod, f.base.snap.Nodes) }):
 		reason = "whether Karpenter can make a node with what its pods ask for depends on the cloud's instance types"
 	default:
 		return nil
@@ -122,7 +137,8 @@ func (f *forecaster) suspectHiddenPools(s *subject, stall *simulate.Stall, w *Wo
 	if written, _ := misspeltLabel(&stall.Pod.Spec, f.base.snap.Nodes); written != "" && !f.namesEmptyGroup(written) {
 		return nil
 	}
-	fix, err := f.least(s, f.moreNodes(idealNodes(stall.Pod, f.base.snap.Nodes), maxNewNodes))
+	models := idealNodes(stall.Pod, f.base.snap.Nodes, nil, func(string) bool { return true })
+	fix, _, err := f.firstCure(s, f.moreIdealNodes(stall, models, maxNewNodes))
 	if fix != nil {
 		w.giveUp(reason)
 	}

@@ -97,4 +97,7 @@ type Fix struct {
 	Uncordon []string
 	// DeleteFirst names objects that go before the change.
 	DeleteFirst []manifest.ID
+
+	// resizes says that Object alters containers' resources, which outdates its dry run.
+	resizes bool
 }

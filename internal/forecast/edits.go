@@ -31,6 +31,10 @@ func (f *forecaster) edits(s *subject, stall *simulate.Stall) [][]series {
 	var groups [][]series
 	switch o := f.base.workloads[s.index].Object.(type) {
 	case *appsv1.Deployment:
+		if live := replicasOf(f.base.workloads[s.index].Live); live != nil && stall.Wait != nil && stall.Wait.Kind == simulate.Rescaling {
+			text := fmt.Sprintf("keep spec.replicas at %d until this rollout has finished", *live)
+			groups = append(groups, []series{single(edited(s, text, []string{"spec"}, map[string]any{"replicas": int64(*live)}))})
+		}
 		if stall.Hold != "" {
 			groups = append(groups, rollingEdits(s, o))
 			if f.base.workloads[s.index].Steps == nil {
@@ -40,6 +44,8 @@ func (f *forecaster) edits(s *subject, stall *simulate.Stall) [][]series {
 	case *appsv1.DaemonSet:
 		if daemonutil.AllowsSurge(o) {
 			groups = append(groups, []series{single(stopSurging(s))})
+		} else if stall.Hold != "" && stall.Wait != nil {
+			groups = append(groups, []series{f.goRoundLostPods(s)})
 		}
 	}
 	if stall.Misfit == nil {
@@ -59,10 +65,16 @@ func (f *forecaster) edits(s *subject, stall *simulate.Stall) [][]series {
 	return groups
 }
 
-// edited returns a fix that sets fields under one path. A nil value removes one.
+// edited returns a fix that sets fields of the workload's manifest.
 func edited(s *subject, text string, path []string, fields map[string]any) Fix {
 	object := s.object.Clone()
-	parent := object.Object
+	setFields(object.Object, path, fields)
+	return Fix{Text: text, Object: object}
+}
+
+// setFields sets fields under a path, which may be missing or null. A nil value
+// removes one.
+func setFields(parent map[string]any, path []string, fields map[string]any) {
 	for _, key := range path {
 		child, ok := parent[key].(map[string]any)
 		if !ok {
@@ -76,7 +88,6 @@ func edited(s *subject, text string, path []string, fields map[string]any) Fix {
 			delete(parent, key)
 		}
 	}
-	return Fix{Text: text, Object: object}
 }
 
 // rollingEdits lets more old pods leave first, and failing that stops the surge too.
@@ -111,6 +122,15 @@ func recreate(s *subject) Fix {
 func stopSurging(s *subject) Fix {
 	return edited(s, "set spec.updateStrategy.rollingUpdate.maxSurge to 0 and maxUnavailable to 1",
 		[]string{"spec", "updateStrategy", "rollingUpdate"}, map[string]any{"maxSurge": int64(0), "maxUnavailable": int64(1)})
+}
+
+// goRoundLostPods raises the maxUnavailable of a DaemonSet whose pods on broken
+// nodes use it up.
+func (f *forecaster) goRoundLostPods(s *subject) series {
+	return series{most: len(f.base.snap.Nodes) - 1, fix: func(n int) Fix {
+		return edited(s, fmt.Sprintf("set spec.updateStrategy.rollingUpdate.maxUnavailable to %d", n+1),
+			[]string{"spec", "updateStrategy", "rollingUpdate"}, map[string]any{"maxUnavailable": int64(n + 1)})
+	}}
 }
 
 // editItems returns a fix that edits the items of a list in the pod's spec, or
@@ -206,9 +226,8 @@ func (f *forecaster) smallerRequests(s *subject, stall *simulate.Stall) []series
 				less /= 1000
 			}
 			text := amountOf(name, less)
-			fix := editItems(s, "", []string{"containers"}, func(c map[string]any) bool {
-				return c["name"] == written[largest].Name && unstructured.SetNestedField(c, text, "resources", "requests", string(name)) == nil
-			})
+			fix := Fix{Object: s.object.Clone(), resizes: true}
+			setFields(s.container(fix.Object, written[largest].Name), []string{"resources", "requests"}, map[string]any{string(name): text})
 			fix.Text = fmt.Sprintf("lower the %s request of container %s to %s", name, written[largest].Name, text)
 			return fix
 		}})

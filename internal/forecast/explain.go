@@ -77,6 +77,8 @@ func waitMessage(stall *simulate.Stall) string {
 	case simulate.VolumeHeld:
 		return fmt.Sprintf("The next pod goes to %s and cannot start: the volume of claim %s attaches to one node at a time, and %s holds it on %s.",
 			pod.Spec.NodeName, wait.Claim, wait.Holder.Name, wait.Holder.Spec.NodeName)
+	case simulate.Rescaling:
+		return "Its replicas change while an earlier rollout is unfinished. The controller scales before it rolls out, cannot scale these ReplicaSets, and so does neither."
 	case simulate.Lingering:
 		return fmt.Sprintf("Pod %s has to go first, and may stay terminating on %s.", pod.Name, pod.Spec.NodeName)
 	}

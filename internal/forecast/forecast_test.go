@@ -34,7 +34,20 @@ func TestDeployments(t *testing.T) {
 	hpa := &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: meta("web"), Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
 		ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{Kind: "Deployment", Name: "web"}, MaxReplicas: 9,
 	}}
+	// A wedged rollout has left a second ReplicaSet with one pod.
+	halfWay := append(threeRepelling(), running(deployment("web", 3, repelling("2")))[1:])
+	with(halfWay[2][0].(*appsv1.ReplicaSet), func(rs *appsv1.ReplicaSet) {
+		rs.Name, rs.Labels, rs.Spec.Replicas = "web-next", map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: "next"}, new(int32(1))
+	})
+	recreating := func(replicas int32) objects {
+		return objects{with(deployment("web", replicas, repelling("3")), func(d *appsv1.Deployment) { d.Spec.Strategy.Type = "Recreate" })}
+	}
 	runSituations(t, []situation{{
+		name: "Recreate ends a wedged rollout", cluster: halfWay, apply: recreating(3), want: forecast.Completes,
+	}, {
+		name: "unless the replicas change with it", cluster: halfWay, apply: recreating(2),
+		want: forecast.Wedges, says: "does neither", remedies: []string{"keep spec.replicas at 3"},
+	}, {
 		name: "three repelling replicas on three nodes", cluster: threeRepelling(), apply: objects{deployment("web", 3, repelling("2"))},
 		want: forecast.Wedges, says: "maxUnavailable 25% of 3 rounds down to 0", remedies: []string{"maxUnavailable to 1", "Recreate", "add 1 node like n1"},
 	}, {
@@ -82,8 +95,18 @@ func TestOtherKinds(t *testing.T) {
 	daemons := []objects{workers(2), running(daemonSet("web", port("1")), "n1", "n2")}
 	stateful := []objects{workers(2), running(statefulSet("web", 2, template("web", "1", "1")), "n1", "n2")}
 	big := template("web", "2", "3")
+	lost := with(node("lost", "2"), func(n *corev1.Node) {
+		n.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeUnreachable, Effect: corev1.TaintEffectNoSchedule}}
+		n.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown}}
+	})
+	onLost := running(daemonSet("web", port("1")), "n1", "n2", "lost")
+	onLost[3].(*corev1.Pod).Status.Conditions[0].Status = corev1.ConditionFalse
 	runSituations(t, []situation{
 		{name: "a DaemonSet replaces in place", cluster: daemons, apply: objects{daemonSet("web", port("2"))}, want: forecast.Completes},
+		{
+			name: "a pod on a lost node uses up maxUnavailable", cluster: []objects{workers(2), {lost}, onLost}, apply: objects{daemonSet("web", port("2"))},
+			want: forecast.MayWedge, says: "may stay terminating on lost", remedies: []string{"maxUnavailable to 2"},
+		},
 		{name: "hostNetwork stops a surge", cluster: daemons, apply: objects{surging}, want: forecast.Wedges, says: "host port 80", remedies: []string{"maxSurge to 0"}},
 		{name: "a StatefulSet stops at its first pod", cluster: stateful, apply: objects{statefulSet("web", 2, big)}, want: forecast.Wedges, says: "leaves 1 of its pods"},
 		{

@@ -1,17 +1,14 @@
 package forecast
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	resourcehelpers "k8s.io/component-helpers/resource"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
@@ -19,55 +16,6 @@ import (
 var ordinary = corev1.ResourceList{
 	corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"),
 	corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
-}
-
-// requiredLabels returns labels that would satisfy a pod's node selector and
-// the first of its node affinity terms, as far as those name values.
-func requiredLabels(spec *corev1.PodSpec) map[string]string {
-	required := map[string]string{}
-	if a := spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		if terms := a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms; len(terms) > 0 {
-			satisfy(required, terms[0].MatchExpressions)
-		}
-	}
-	maps.Copy(required, spec.NodeSelector)
-	return required
-}
-
-// satisfy gives labels a value for each requirement that asks for one.
-func satisfy(labels map[string]string, requirements []corev1.NodeSelectorRequirement) {
-	for _, r := range requirements {
-		switch _, set := labels[r.Key]; {
-		case set:
-		case r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0:
-			labels[r.Key] = r.Values[0]
-		case r.Operator == corev1.NodeSelectorOpExists:
-			labels[r.Key] = ""
-		}
-	}
-}
-
-// idealNodes returns nodes made to measure for a pod, one for each zone.
-func idealNodes(pod *corev1.Pod, existing []*corev1.Node, moreZones ...string) []*corev1.Node {
-	size := resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{})
-	size[corev1.ResourcePods] = resource.MustParse("110")
-	required, zones := requiredLabels(&pod.Spec), sets.New(moreZones...)
-	for _, node := range existing {
-		zones.Insert(node.Labels[corev1.LabelTopologyZone])
-	}
-	if zone, ok := required[corev1.LabelTopologyZone]; ok || zones.Len() == 0 {
-		zones = sets.New(zone)
-	}
-	var nodes []*corev1.Node
-	for _, zone := range sets.List(zones) {
-		labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelTopologyZone: zone}
-		maps.Copy(labels, required)
-		nodes = append(nodes, &corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: "a node in " + zone, Labels: labels},
-			Status:     corev1.NodeStatus{Capacity: size, Allocatable: size},
-		})
-	}
-	return nodes
 }
 
 // karpenterNodes returns the nodes that a NodePool could make for a pod, and how
@@ -93,35 +41,45 @@ func poolNodes(pool *snapshot.NodePool, pod *corev1.Pod, existing []*corev1.Node
 	if pool.Spec.Replicas != nil {
 		return nil
 	}
-	var zones []string
-	for _, r := range template.Spec.Requirements {
-		if r.Key == corev1.LabelTopologyZone && r.Operator == corev1.NodeSelectorOpIn {
-			zones = r.Values
-		}
+	offered := slices.Concat(template.Spec.Requirements, exactly(template.Metadata.Labels), exactly(map[string]string{snapshot.KarpenterPoolLabel: pool.Name}))
+	defined := func(key string) bool {
+		return isWellKnown(key) || slices.ContainsFunc(offered, func(r requirement) bool { return r.Key == key })
 	}
-	return slices.DeleteFunc(idealNodes(pod, existing, zones...), func(node *corev1.Node) bool {
-		maps.DeleteFunc(node.Labels, func(key, _ string) bool {
-			return !isWellKnown(key) && !slices.ContainsFunc(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
-		})
-		maps.Copy(node.Labels, template.Metadata.Labels)
-		node.Labels[snapshot.KarpenterPoolLabel] = pool.Name
-		node.Name, node.Spec.Taints = pool.Name+"-"+node.Labels[corev1.LabelTopologyZone], template.Spec.Taints
-		// Only requirements on the labels chosen so far can rule the node out.
-		chosen := without(template.Spec.Requirements, func(r corev1.NodeSelectorRequirement) bool { return !metav1.HasLabel(node.ObjectMeta, r.Key) })
-		allowed := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: chosen}}})
-		if matches, _ := allowed.Match(node); len(chosen) > 0 && !matches {
-			return true
-		}
-		satisfy(node.Labels, template.Spec.Requirements)
-		suits, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
-		return !suits || len(untolerated(pod, []*corev1.Node{node})) > 0
-	})
+	nodes := idealNodes(pod, existing, offered, defined)
+	for _, node := range nodes {
+		node.Name, node.Spec.Taints = pool.Name, template.Spec.Taints
+	}
+	if len(untolerated(pod, nodes)) > 0 {
+		return nil
+	}
+	return nodes
 }
 
-// isWellKnown spots the labels that describe an instance type or its place.
+// isWellKnown spots the labels that describe an instance type or its place: those
+// of Karpenter and its providers, of EKS Auto Mode, and of AKS.
 func isWellKnown(key string) bool {
-	prefixes := []string{"kubernetes.io/", "node.kubernetes.io/", "topology.", "karpenter.", "eks.amazonaws.com/instance-"}
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	prefixes := []string{
+		corev1.LabelArchStable, corev1.LabelOSStable, corev1.LabelInstanceTypeStable, corev1.LabelWindowsBuild, "topology.", "karpenter.",
+		"eks.amazonaws.com/instance-", "eks.amazonaws.com/compute-type", "kubernetes.azure.com/",
+	}
+	return key != "kubernetes.azure.com/agentpool" && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// overlayNodePools returns the pools with the change's own among them.
+func overlayNodePools(pools []*snapshot.NodePool, applied []*manifest.Object) []*snapshot.NodePool {
+	for _, o := range applied {
+		fresh := &snapshot.NodePool{}
+		// One that does not decode is for the checks to report.
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, fresh) != nil {
+			continue
+		}
+		named := func(p *snapshot.NodePool) bool { return p.Name == fresh.Name }
+		if i := slices.IndexFunc(pools, named); i >= 0 {
+			fresh.Status = pools[i].Status
+		}
+		pools = append(without(pools, named), fresh)
+	}
+	return pools
 }
 
 // isOrdinary reports whether a node of this size surely exists: each amount is

@@ -34,6 +34,18 @@ func misspeltLabel(spec *corev1.PodSpec, nodes []*corev1.Node) (written, meant s
 	return "", ""
 }
 
+// requiredLabels returns the labels that a pod's node selector names, and the
+// first value of each that the first of its node affinity terms does.
+func requiredLabels(spec *corev1.PodSpec) map[string]string {
+	required := map[string]string{}
+	for _, r := range nodeRequirements(spec)[0] {
+		if _, set := required[r.Key]; !set && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0 {
+			required[r.Key] = r.Values[0]
+		}
+	}
+	return required
+}
+
 // isSlip reports whether two names differ by case, or by one letter added,
 // dropped, changed or swapped with its neighbour. Names that differ by a digit
 // or by a one-letter suffix, as sibling pools and zones do, are not slips.

@@ -106,8 +106,12 @@ func copyNode(model *corev1.Node, number int) *corev1.Node {
 	labels := map[string]string{}
 	maps.Copy(labels, model.Labels)
 	labels[corev1.LabelHostname] = name
+	annotations := map[string]string{modelAnnotation: model.Name}
+	if metav1.HasAnnotation(model.ObjectMeta, simulate.MadeToMeasure) {
+		annotations = model.Annotations
+	}
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: map[string]string{modelAnnotation: model.Name}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations},
 		Spec:       corev1.NodeSpec{Taints: without(model.Spec.Taints, isTransient)},
 		Status: corev1.NodeStatus{
 			Capacity: model.Status.Capacity, Allocatable: model.Status.Allocatable,

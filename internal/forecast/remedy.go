@@ -3,12 +3,8 @@ package forecast
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
@@ -46,7 +42,7 @@ func (f *forecaster) cure(s *subject, w *Workload, remedies bool) error {
 		return nil
 	}
 	// Of each group, only the first series that works is offered.
-	for _, group := range slices.Concat(f.edits(s, stall), f.clusterRemedies(s, stall)) {
+	for _, group := range slices.Concat(f.edits(s, stall), f.quotaRemedies(s, stall), f.clusterRemedies(s, stall)) {
 		fix, _, err := f.firstCure(s, group)
 		if err != nil {
 			return err
@@ -139,7 +135,8 @@ func (f *forecaster) cures(s *subject, fix Fix) (bool, error) {
 		})
 	}
 	// A whole trial of a fix to the cluster answers for every workload.
-	if t := f.tried[fix.Text]; t != nil && fix.Object == nil {
+	key := fix.key()
+	if t := f.tried[key]; t != nil && fix.Object == nil {
 		return !spoilt(t), nil
 	}
 	t, err := runTrial(f.ctx, sc, spoilt)
@@ -150,17 +147,24 @@ func (f *forecaster) cures(s *subject, fix Fix) (bool, error) {
 	}
 	f.searched += t.work + len(sc.snap.Pods)
 	if !spoilt(t) {
-		f.tried[fix.Text] = t
+		f.tried[key] = t
 	}
 	return !spoilt(t), nil
+}
+
+// key tells fixes to the cluster apart. The text does not: nodes made to measure
+// for different pods go by the same name.
+func (fix Fix) key() string {
+	key := fmt.Sprint(fix.Text, fix.Uncordon)
+	if len(fix.Nodes) > 0 {
+		key += fix.Nodes[0].String()
+	}
+	return key
 }
 
 // clusterRemedies are those that leave the workload's manifest alone.
 func (f *forecaster) clusterRemedies(s *subject, stall *simulate.Stall) [][]series {
 	var groups [][]series
-	if stall.Denial != nil && stall.Denial.Quota != nil {
-		groups = append(groups, []series{f.moreQuota(stall)})
-	}
 	if stall.IsOld && s.id.GroupKind() == manifest.StatefulSet {
 		text := "delete pod " + stall.Pod.Name
 		if !f.present {
@@ -205,31 +209,15 @@ func (f *forecaster) pruneFirst() (Fix, bool) {
 	return fix, len(objects) > 0
 }
 
-// moreQuota raises the exceeded quota by enough for more pods like the one denied.
-func (f *forecaster) moreQuota(stall *simulate.Stall) series {
-	exceeded := stall.Denial.Quota
-	return series{most: f.podsAtStake(), fix: func(pods int) Fix {
-		quota := &corev1.ResourceQuota{Spec: *exceeded.Spec.DeepCopy()}
-		quota.APIVersion, quota.Kind, quota.Namespace, quota.Name = "v1", quotaKind.Kind, exceeded.Namespace, exceeded.Name
-		var raised []string
-		for _, name := range slices.Sorted(maps.Keys(stall.Denial.Wanted)) {
-			hard, wanted, used := quota.Spec.Hard[name], stall.Denial.Wanted[name], exceeded.Status.Used[name]
-			needed := resource.NewMilliQuantity(used.MilliValue()+int64(pods)*wanted.MilliValue(), hard.Format)
-			if needed.Cmp(hard) > 0 {
-				quota.Spec.Hard[name], raised = *needed, append(raised, fmt.Sprintf("%s to %s", name, needed))
-			}
-		}
-		// A typed object always converts.
-		content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(quota)
-		delete(content, "status")
-		object := manifest.New(content, nil)
-		return Fix{Text: fmt.Sprintf("raise %s in %s", join(raised, "and"), object), Object: object}
-	}}
-}
-
-// podsAtStake is the most pods that the stuck workloads could need room for.
+// podsAtStake is the most pods that could take new room: the stuck workloads',
+// and those that are already waiting for some.
 func (f *forecaster) podsAtStake() int {
 	pods := 1
+	for _, p := range f.base.snap.Pods {
+		if p.Spec.NodeName == "" {
+			pods++
+		}
+	}
 	for _, t := range f.trial.tallies {
 		if t.stuck != nil {
 			pods += t.stuck.Replicas

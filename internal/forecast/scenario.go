@@ -30,6 +30,8 @@ type scenario struct {
 	subjects  []*subject
 	workloads []simulate.Workload
 	notes     []string
+	// fix is the remedy that is being tried, if any.
+	fix Fix
 }
 
 // subject is something that gets a verdict.
@@ -50,12 +52,14 @@ type subject struct {
 	displaced bool
 	// incurable says that it wedges for a reason that the simulation lacks.
 	incurable bool
-	notes     []string
+	// awaiting holds the stages that are applied only once it has finished.
+	awaiting []order.Stage
+	notes    []string
 }
 
 func newScenario(before *snapshot.Snapshot, change Change, fix Fix) (*scenario, error) {
 	after := *before
-	sc := &scenario{snap: &after}
+	sc := &scenario{snap: &after, fix: fix}
 	objects := change.Apply
 	if fix.Object != nil {
 		objects = append(without(objects, func(o *manifest.Object) bool { return o.ID() == fix.Object.ID() }), fix.Object)
@@ -106,13 +110,13 @@ func (sc *scenario) addObjects(before *snapshot.Snapshot, change Change, objects
 	live := liveWorkloads(sc.snap)
 	// Checks have already reported what is wrong with the order.
 	stages, _ := order.Stages(objects, "")
-	indexes := map[*manifest.Object]int{}
+	running := map[*manifest.Object]*subject{}
 	var after []int
-	for _, stage := range stages {
-		for o, i := range indexes {
+	for i, stage := range stages {
+		for o, s := range running {
 			if o.IsHook() || stage.Phase == order.PostHooks || slices.Contains(stage.After, o) {
-				after = append(after, i)
-				delete(indexes, o)
+				after, s.awaiting = append(after, s.index), stages[i:]
+				delete(running, o)
 			}
 		}
 		slices.Sort(after)
@@ -126,7 +130,7 @@ func (sc *scenario) addObjects(before *snapshot.Snapshot, change Change, objects
 			}
 			w.After = slices.Clone(after)
 			if sc.add(s, w); s.index >= 0 {
-				indexes[o] = s.index
+				running[o] = s
 			}
 		}
 	}

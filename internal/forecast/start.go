@@ -6,28 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/order"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
 // rootCA is the ConfigMap that a controller gives every namespace.
 const rootCA = "kube-root-ca.crt"
-
-// reference is an object that a pod cannot start without.
-type reference struct {
-	id manifest.ID
-	// path leads from the pod's spec to the name.
-	path manifest.Path
-	// unmounted marks a volume that no container uses, which the kubelet skips.
-	unmounted bool
-}
 
 // checkStart revises the verdict of a workload by what its pods need, other than a
 // node, in order to be created and to start.
@@ -35,7 +24,7 @@ func (f *forecaster) checkStart(s *subject, w *Workload) {
 	workload := f.base.workloads[s.index]
 	template := simulate.TemplateOf(workload.Object)
 	if hooks := f.snap.MutatesPods(s.id.Namespace, template.Labels); len(hooks) > 0 && workload.Admitted == nil {
-		w.Notes = append(w.Notes, fmt.Sprintf("Webhook %s may alter its pods. With no dry run, only the sidecars that its pods have now are counted.", some(hooks)))
+		w.Notes = append(w.Notes, fmt.Sprintf("Webhook %s may alter its pods. With no dry run, only what its pods have now beyond their template is counted.", some(hooks)))
 	}
 	for _, kind := range []snapshot.Kind{snapshot.ResourceQuota, snapshot.LimitRange, snapshot.ReplicaSet} {
 		if f.snap.Gaps[kind].Reason == snapshot.Forbidden && !f.snap.KnownIn(kind, s.id.Namespace) {
@@ -62,6 +51,10 @@ func (f *forecaster) checkReference(s *subject, w *Workload, ref reference) {
 	if slices.Contains(f.change.Delete, ref.id) && w.Verdict == Completes {
 		w.Verdict, w.Headline = MayWedge, "may wedge later: its pods need "+ref.id.String()+", which this change deletes"+where(at)+"."
 		w.Details = append(w.Details, "The rollout itself completes, since deletions come last. No pod made after that would start.")
+	}
+	if f.comesTooLate(s, ref) {
+		f.cannotStart(s, w, ref, fmt.Sprintf("%s is not in the cluster, and is applied only once this has finished%s", ref.id, where(at)))
+		return
 	}
 	var names []*metav1.PartialObjectMetadata
 	switch ref.id.GroupKind() {
@@ -92,11 +85,38 @@ func (f *forecaster) checkReference(s *subject, w *Workload, ref reference) {
 	case maker != "":
 		w.giveUp(missing + ", though " + maker + " may create it")
 	default:
-		w.Updated, w.Placements, w.Steps = 0, nil, nil
-		w.Verdict, w.Headline = Wedges, f.stuckAt(s, "would wedge", &simulate.Outcome{Progress: simulate.Progress{Replicas: w.Replicas}})+"."
-		w.Details = []string{"Its pods cannot start: " + missing + "."}
-		w.Obstacle = &Obstacle{Message: fmt.Sprintf("%s %q not found", strings.ToLower(ref.id.Kind), ref.id.Name), Position: at}
+		f.cannotStart(s, w, ref, missing)
 	}
+}
+
+func (f *forecaster) cannotStart(s *subject, w *Workload, ref reference, why string) {
+	w.Updated, w.Placements, w.Steps = 0, nil, nil
+	w.Verdict, w.Headline = Wedges, f.stuckAt(s, "would wedge", &simulate.Outcome{Progress: simulate.Progress{Replicas: w.Replicas}})+"."
+	w.Details = []string{"Its pods cannot start: " + why + "."}
+	w.Obstacle = &Obstacle{Message: fmt.Sprintf("%s %q not found", strings.ToLower(ref.id.Kind), ref.id.Name), Position: s.locate(ref.path)}
+}
+
+// comesTooLate reports whether the change creates something that a workload needs
+// only after it has waited for that workload, as it does for a pre-install hook.
+func (f *forecaster) comesTooLate(s *subject, ref reference) bool {
+	kind := snapshot.Kind(ref.id.Kind)
+	holds := func(stage order.Stage) bool {
+		return slices.ContainsFunc(stage.Objects, func(o *manifest.Object) bool { return o.ID() == ref.id })
+	}
+	if ref.unmounted || ref.id.GroupKind() == serviceAccountKind && ref.id.Name == "default" ||
+		!f.keepsItsPlace(s.object) || !slices.ContainsFunc(s.awaiting, holds) || !f.snap.KnownIn(kind, ref.id.Namespace) {
+		return false
+	}
+	return !slices.ContainsFunc(f.snap.Objects(kind), func(o snapshot.Object) bool {
+		return o.GetName() == ref.id.Name && o.GetNamespace() == ref.id.Namespace
+	})
+}
+
+// keepsItsPlace is false for a hook that may run later than its stage, or, with
+// no record to tell an install from an upgrade, not at all.
+func (f *forecaster) keepsItsPlace(o *manifest.Object) bool {
+	on := func(event string) bool { return strings.Contains(o.Annotation(manifest.HookAnnotation), event) }
+	return !o.IsHook() || !on("post-") && (f.change.Attempt != Unrecorded || on("pre-install") && on("pre-upgrade"))
 }
 
 // maker names something in the change that might create an object of this name:
@@ -124,83 +144,4 @@ func asksFor(o *manifest.Object, name string) bool {
 			fields, _ := entry.(map[string]any)
 			return fields["secretName"] == name
 		})
-}
-
-// references lists what a pod requires. A cut-down spec does not say which
-// volumes are mounted.
-func references(namespace string, spec *corev1.PodSpec, cut bool) []reference {
-	r := referenceList{namespace: namespace}
-	r.add(serviceAccountKind, spec.ServiceAccountName, nil, manifest.PathOf("serviceAccountName"))
-	mounted := map[string]bool{}
-	for i := range spec.InitContainers {
-		r.addContainer(&spec.InitContainers[i], manifest.PathOf("initContainers").Index(i), mounted)
-	}
-	for i := range spec.Containers {
-		r.addContainer(&spec.Containers[i], manifest.PathOf("containers").Index(i), mounted)
-	}
-	for i := range spec.Volumes {
-		r.unmounted = !cut && !mounted[spec.Volumes[i].Name]
-		r.addVolume(&spec.Volumes[i], manifest.PathOf("volumes").Index(i))
-	}
-	r.namespace, r.unmounted = "", false
-	r.add(priorityClassKind, spec.PriorityClassName, nil, manifest.PathOf("priorityClassName"))
-	r.add(runtimeClassKind, ptr.Deref(spec.RuntimeClassName, ""), nil, manifest.PathOf("runtimeClassName"))
-	return r.list
-}
-
-type referenceList struct {
-	namespace string
-	unmounted bool
-	list      []reference
-}
-
-func (r *referenceList) add(kind schema.GroupKind, name string, optional *bool, path manifest.Path) {
-	if name != "" && !ptr.Deref(optional, false) {
-		r.list = append(r.list, reference{id: idOf(kind, r.namespace, name), path: path, unmounted: r.unmounted})
-	}
-}
-
-func (r *referenceList) addContainer(c *corev1.Container, path manifest.Path, mounted map[string]bool) {
-	for _, mount := range c.VolumeMounts {
-		mounted[mount.Name] = true
-	}
-	for i, from := range c.EnvFrom {
-		if ref := from.ConfigMapRef; ref != nil {
-			r.add(manifest.ConfigMap, ref.Name, ref.Optional, path.Key("envFrom").Index(i).Key("configMapRef", "name"))
-		}
-		if ref := from.SecretRef; ref != nil {
-			r.add(manifest.Secret, ref.Name, ref.Optional, path.Key("envFrom").Index(i).Key("secretRef", "name"))
-		}
-	}
-	for i, env := range c.Env {
-		if env.ValueFrom == nil {
-			continue
-		}
-		if ref := env.ValueFrom.ConfigMapKeyRef; ref != nil {
-			r.add(manifest.ConfigMap, ref.Name, ref.Optional, path.Key("env").Index(i).Key("valueFrom", "configMapKeyRef", "name"))
-		}
-		if ref := env.ValueFrom.SecretKeyRef; ref != nil {
-			r.add(manifest.Secret, ref.Name, ref.Optional, path.Key("env").Index(i).Key("valueFrom", "secretKeyRef", "name"))
-		}
-	}
-}
-
-func (r *referenceList) addVolume(v *corev1.Volume, path manifest.Path) {
-	switch {
-	case v.ConfigMap != nil:
-		r.add(manifest.ConfigMap, v.ConfigMap.Name, v.ConfigMap.Optional, path.Key("configMap", "name"))
-	case v.Secret != nil:
-		r.add(manifest.Secret, v.Secret.SecretName, v.Secret.Optional, path.Key("secret", "secretName"))
-	case v.PersistentVolumeClaim != nil:
-		r.add(manifest.PersistentVolumeClaim, v.PersistentVolumeClaim.ClaimName, nil, path.Key("persistentVolumeClaim", "claimName"))
-	case v.Projected != nil:
-		for i, source := range v.Projected.Sources {
-			if ref := source.ConfigMap; ref != nil {
-				r.add(manifest.ConfigMap, ref.Name, ref.Optional, path.Key("projected", "sources").Index(i).Key("configMap", "name"))
-			}
-			if ref := source.Secret; ref != nil {
-				r.add(manifest.Secret, ref.Name, ref.Optional, path.Key("projected", "sources").Index(i).Key("secret", "name"))
-			}
-		}
-	}
 }

@@ -13,12 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	appsdefaults "k8s.io/kubernetes/pkg/apis/apps/v1"
-	batchdefaults "k8s.io/kubernetes/pkg/apis/batch/v1"
-	coredefaults "k8s.io/kubernetes/pkg/apis/core/v1"
-	schedulingdefaults "k8s.io/kubernetes/pkg/apis/scheduling/v1"
-	storagedefaults "k8s.io/kubernetes/pkg/apis/storage/v1"
 
 	"github.com/berth-k8s/berth/internal/forecast/admission"
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
@@ -34,17 +28,9 @@ var (
 	priorityClassKind  = schema.GroupKind{Group: schedulingv1.GroupName, Kind: "PriorityClass"}
 	runtimeClassKind   = schema.GroupKind{Group: nodev1.GroupName, Kind: "RuntimeClass"}
 	storageClassKind   = schema.GroupKind{Group: storagev1.GroupName, Kind: "StorageClass"}
+	nodePoolKind       = schema.GroupKind{Group: "karpenter.sh", Kind: string(snapshot.KarpenterNodePool)}
 	budgetKind         = schema.GroupKind{Group: policyv1.GroupName, Kind: "PodDisruptionBudget"}
 )
-
-// defaults holds the API server's defaulting functions.
-var defaults = func() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(coredefaults.RegisterDefaults, appsdefaults.RegisterDefaults,
-		batchdefaults.RegisterDefaults, schedulingdefaults.RegisterDefaults, storagedefaults.RegisterDefaults)
-	utilruntime.Must(builder.AddToScheme(scheme))
-	return scheme
-}()
 
 // typed is a pointer to an API type.
 type typed[T any] interface {
@@ -58,7 +44,7 @@ func decode[T any, P typed[T]](o *manifest.Object) (P, error) {
 	if err := o.Decode(object); err != nil {
 		return nil, err
 	}
-	defaults.Default(object)
+	snapshot.Default(object)
 	return object, nil
 }
 
@@ -117,6 +103,7 @@ func applyObjects(s *snapshot.Snapshot, objects []*manifest.Object) []error {
 	s.RuntimeClasses = overlay(s.RuntimeClasses, of[runtimeClassKind], &errs, nil)
 	s.StorageClasses = overlay(s.StorageClasses, of[storageClassKind], &errs, nil)
 	s.HorizontalPodAutoscalers = overlay[autoscalingv2.HorizontalPodAutoscaler](s.HorizontalPodAutoscalers, of[manifest.HorizontalPodAutoscaler], &errs, nil)
+	s.NodePools = overlayNodePools(s.NodePools, of[nodePoolKind])
 	s.PodDisruptionBudgets = overlay(s.PodDisruptionBudgets, of[budgetKind], &errs, func(fresh, live *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
 		if live != nil {
 			fresh.Status = live.Status

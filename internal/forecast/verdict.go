@@ -143,12 +143,22 @@ func (f *forecaster) doubt(s *subject, stall *simulate.Stall) string {
 		if maker := f.maker(s, stall.Denial.ServiceAccount); maker != "" {
 			return fmt.Sprintf("ServiceAccount %s does not exist, though %s may create it", stall.Denial.ServiceAccount, maker)
 		}
+	case stall.Misfit != nil && simulate.Schedulable(&stall.Pod.Spec) != "":
+		return simulate.Schedulable(&stall.Pod.Spec)
+	case stall.Misfit != nil && stall.Misfit.Has(names.InterPodAffinity) && !f.snap.Known(snapshot.Namespace) && seeksByNamespaceLabel(stall.Pod):
+		return "its pod affinity goes by namespaces' labels, and the cluster's namespaces could not be read"
 	case stall.Misfit != nil && stall.Misfit.Has(names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits):
 		return f.storageDoubt(s, stall)
 	case stall.Misfit == nil && stall.Denial == nil && stall.Wait == nil:
 		return "its controller is told to make no progress"
 	}
 	return ""
+}
+
+func seeksByNamespaceLabel(pod *corev1.Pod) bool {
+	a := pod.Spec.Affinity
+	return a != nil && a.PodAffinity != nil && slices.ContainsFunc(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
+		func(term corev1.PodAffinityTerm) bool { return term.NamespaceSelector.Size() > 0 })
 }
 
 func (f *forecaster) storageDoubt(s *subject, stall *simulate.Stall) string {

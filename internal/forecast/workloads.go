@@ -92,7 +92,9 @@ func (sc *scenario) workloadOf(before *snapshot.Snapshot, change Change, o *mani
 	w.Replace = slices.Contains(change.Replace, id) || o.IsHook() || live != nil && !w.SameTemplate && id.GroupKind() == manifest.Job
 	s := &subject{id: id, object: o, spec: &template.Spec}
 	if w.Admitted != nil {
-		w.Admitted = currentAdmitted(before, sc.snap, w.Admitted, template)
+		if sc.fix.resizes && sc.fix.Object == o || !sameLimitRanges(before, sc.snap, id.Namespace) {
+			w.Admitted = withOwnResources(w.Admitted, template)
+		}
 		s.spec = &w.Admitted.Spec
 	}
 	if note := sc.resolveReplicas(o, object, live); note != "" {
@@ -199,20 +201,20 @@ func stepsOf(change Change, o *manifest.Object, w simulate.Workload) (batch.Step
 	return steps, nil
 }
 
-// currentAdmitted undoes what a dry run took from limit ranges that the change
-// goes on to alter.
-func currentAdmitted(before, after *snapshot.Snapshot, admitted *corev1.Pod, template *corev1.PodTemplateSpec) *corev1.Pod {
+func sameLimitRanges(before, after *snapshot.Snapshot, namespace string) bool {
 	specs := func(s *snapshot.Snapshot) (found []corev1.LimitRangeSpec) {
 		for _, r := range s.LimitRanges {
-			if r.Namespace == admitted.Namespace {
+			if r.Namespace == namespace {
 				found = append(found, r.Spec)
 			}
 		}
 		return found
 	}
-	if equality.Semantic.DeepEqual(specs(before), specs(after)) {
-		return admitted
-	}
+	return equality.Semantic.DeepEqual(specs(before), specs(after))
+}
+
+// withOwnResources undoes what a dry run made of a template's requests and limits.
+func withOwnResources(admitted *corev1.Pod, template *corev1.PodTemplateSpec) *corev1.Pod {
 	pod := admitted.DeepCopy()
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {

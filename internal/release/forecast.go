@@ -228,7 +228,15 @@ func (d *draft) dropUncreated(pod *corev1.Pod) {
 // isUnmodelled reports whether a pod was refused by something that the forecast
 // cannot work out for itself, on the state that the change leaves.
 func (d *draft) isUnmodelled(refusal error, pod *corev1.Pod) bool {
-	causes := []string{"admission webhook", "failed calling webhook", "AdmissionPolicy"}
+	causes := []string{
+		"admission webhook", "failed calling webhook", "AdmissionPolicy",
+		// OpenShift's constraints, and the PodNodeSelector and PodTolerationRestriction plugins.
+		"security context constraint", "pod node label selector", "pod tolerations",
+	}
+	// A server can demand a quota for a priority class, as GKE does for the system's.
+	if !slices.ContainsFunc(d.steps, func(s *step) bool { return s.id.Kind == "ResourceQuota" && s.Action != Unchanged }) {
+		causes = append(causes, "insufficient quota to match these scopes")
+	}
 	// A server can have a default level that no namespace label shows.
 	if s := d.byID[manifest.ID{Kind: manifest.Namespace.Kind, Name: pod.Namespace}]; s == nil || s.Action == Unchanged {
 		causes = append(causes, "violates PodSecurity")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 )
 
 // The autoscalers that a snapshot can show.
@@ -123,25 +124,43 @@ func runs(spec *corev1.PodSpec, program string) bool {
 	})
 }
 
-// groupStatus reads one group from either form of Cluster Autoscaler's status:
-// YAML ("- name: a ... maxSize: 3"), or the older text ("Name: a ... maxSize=3").
-var groupStatus = regexp.MustCompile(`(?s)(?:- name|\bName):\s+"?([^\s"]+).*?cloudProviderTarget[:=] ?(\d+).*?maxSize[:=] ?(\d+)`)
-
 // noteAutoscalerStatus keeps the groups' names and sizes, and no other part of
 // the ConfigMap.
 func (b *Builder) noteAutoscalerStatus(c *corev1.ConfigMap) {
 	if c.Name != AutoscalerStatusName {
 		return
 	}
+	groups := nodeGroupsIn(c.Data["status"])
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.snapshot.NodeGroups = append(b.snapshot.NodeGroups, groups...)
+}
+
+// textGroup reads one group from the status as it was before it became YAML.
+var textGroup = regexp.MustCompile(`(?s)\bName:\s+(\S+).*?cloudProviderTarget=(\d+).*?maxSize=(\d+)`)
+
+func nodeGroupsIn(status string) []NodeGroup {
+	var parsed struct {
+		NodeGroups []struct {
+			Name   string `json:"name"`
+			Health struct {
+				Target int `json:"cloudProviderTarget"`
+				Max    int `json:"maxSize"`
+			} `json:"health"`
+		} `json:"nodeGroups"`
+	}
 	var groups []NodeGroup
-	for _, m := range groupStatus.FindAllStringSubmatch(c.Data["status"], -1) {
+	if yaml.Unmarshal([]byte(status), &parsed) == nil {
+		for _, g := range parsed.NodeGroups {
+			groups = append(groups, NodeGroup{Name: g.Name, Size: g.Health.Target, Max: g.Health.Max})
+		}
+	}
+	for _, m := range textGroup.FindAllStringSubmatch(status, -1) {
 		size, sizeErr := strconv.Atoi(m[2])
 		limit, limitErr := strconv.Atoi(m[3])
 		if sizeErr == nil && limitErr == nil {
 			groups = append(groups, NodeGroup{Name: m[1], Size: size, Max: limit})
 		}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.snapshot.NodeGroups = append(b.snapshot.NodeGroups, groups...)
+	return groups
 }

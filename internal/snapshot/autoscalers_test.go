@@ -23,6 +23,12 @@ const (
   health: {status: Healthy, cloudProviderTarget: 3, minSize: 1, maxSize: 5}
 - name: https://example.com/instanceGroups/gke-prod-gpu-3c4d-grp
   health: {status: Healthy, cloudProviderTarget: 0, minSize: 0, maxSize: 2}`
+	// Later releases sort the keys, so that a group's name follows its sizes.
+	sortedStatus = `nodeGroups:
+- health: {cloudProviderTarget: 0, maxSize: 2, minSize: 0}
+  name: gpu.prod.example.com
+- health: {cloudProviderTarget: 3, maxSize: 5, minSize: 1}
+  name: web.prod.example.com`
 	textStatus = `NodeGroups:
   Name:        eks-web-1a2b
   Health:      Healthy (ready=3 registered=3 cloudProviderTarget=3 (minSize=1, maxSize=5))`
@@ -60,10 +66,17 @@ func TestGroupsOf(t *testing.T) {
 	for _, s := range []*Snapshot{
 		withNode("gke-prod-web-1a2b-x7z9", "cloud.google.com/gke-nodepool: web", statusMap(yamlStatus)),
 		withNode("ip-10-0-0-1", "eks.amazonaws.com/nodegroup: web", statusMap(textStatus)),
+		withNode("i-0a1b", "kops.k8s.io/instancegroup: web", statusMap(sortedStatus)),
 	} {
 		if groups := s.GroupsOf(s.Nodes[0]); len(groups) != 1 || groups[0].Size != 3 || groups[0].Max != 5 {
 			t.Errorf("%s is in %v", s.Nodes[0].Name, groups)
 		}
+	}
+}
+
+func TestTheStatusAloneDoesNotStandForAllConfigMaps(t *testing.T) {
+	if withNode("a", "", statusMap(yamlStatus)).Known(ConfigMap) {
+		t.Error("every other ConfigMap would be taken to be missing")
 	}
 }
 

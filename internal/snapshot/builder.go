@@ -34,6 +34,9 @@ var defaults = sync.OnceValue(func() *runtime.Scheme {
 	return scheme
 })
 
+// Default gives an object the API server's defaults, as a snapshot's objects have.
+func Default(o runtime.Object) { defaults().Default(o) }
+
 // Builder makes a snapshot from objects as they arrive. It cuts each down at
 // once, so that a large cluster is never in memory whole. It is safe for
 // concurrent use.
@@ -134,7 +137,7 @@ func (b *Builder) prepare(sh *shelf, o Object) Object {
 		o.SetNamespace(metav1.NamespaceDefault)
 	}
 	if typed, ok := o.(runtime.Object); ok {
-		defaults().Default(typed)
+		Default(typed)
 	}
 	digest := o.GetAnnotations()[DigestAnnotation]
 	if !b.stored {

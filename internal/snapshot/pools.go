@@ -68,12 +68,12 @@ func (s *Snapshot) GroupsOf(node *corev1.Node) []NodeGroup {
 	var byNodeName, byPool []NodeGroup
 	for _, group := range s.NodeGroups {
 		// GKE and AKS start a node's name with its group's. EKS puts the pool's
-		// name inside the group's, and DOKS uses the pool's ID.
+		// name inside the group's, kOps before a dot, and DOKS uses the pool's ID.
 		name := strings.TrimSuffix(path.Base(group.Name), "grp")
 		switch {
 		case strings.HasPrefix(node.Name, name):
 			byNodeName = append(byNodeName, group)
-		case pooled && strings.Contains("-"+name+"-", "-"+pool.Name+"-"),
+		case pooled && strings.Contains("-"+name+"-", "-"+pool.Name+"-"), pooled && strings.HasPrefix(name, pool.Name+"."),
 			group.Name == node.Labels["doks.digitalocean.com/node-pool-id"]:
 			byPool = append(byPool, group)
 		}

@@ -120,7 +120,8 @@ func read(r io.Reader) (*Snapshot, error) {
 		return s, l.header.complete(s)
 	}
 	for kind, count := range s.Counts() {
-		if count == 0 {
+		// The autoscaler's status may have been added to a dump by itself.
+		if count == 0 || kind == ConfigMap && count == 1 && s.ConfigMaps[0].Name == AutoscalerStatusName {
 			s.Gaps[kind] = Gap{Reason: NotInDump}
 		}
 	}

@@ -6,6 +6,7 @@ package admission
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/pod"
 	"k8s.io/kubernetes/pkg/apis/core"
 	coreconversion "k8s.io/kubernetes/pkg/apis/core/v1"
+	corehelper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 	"k8s.io/kubernetes/pkg/apis/core/validation"
 	podregistry "k8s.io/kubernetes/pkg/registry/core/pod"
 	"k8s.io/kubernetes/plugin/pkg/admission/limitranger"
@@ -35,6 +37,9 @@ type Denial struct {
 	// what the refused object would add.
 	Quota  *corev1.ResourceQuota
 	Wanted corev1.ResourceList
+	// Demanding holds the quotas that count a request or a limit which some
+	// container does not give.
+	Demanding []*corev1.ResourceQuota
 }
 
 func denyf(field, format string, args ...any) *Denial {
@@ -51,6 +56,7 @@ func Pod(ctx context.Context, snap *snapshot.Snapshot, submitted *corev1.Pod) (*
 			return pod, denial
 		}
 	}
+	tolerateDevices(snap, pod)
 
 	// Conversions between a type's own versions cannot fail.
 	internal, stored := &core.Pod{}, &corev1.Pod{}
@@ -107,6 +113,24 @@ func serviceAccount(snap *snapshot.Snapshot, pod *corev1.Pod) *Denial {
 	denial := denyf("serviceAccountName", "serviceaccount %q not found", name)
 	denial.ServiceAccount = name
 	return denial
+}
+
+// tolerateDevices mirrors the ExtendedResourceToleration plugin, which is off by
+// default and on in GKE and EKS. Their kubelets' versions give them away.
+func tolerateDevices(snap *snapshot.Snapshot, pod *corev1.Pod) {
+	managed := func(n *corev1.Node) bool {
+		version := n.Status.NodeInfo.KubeletVersion
+		return strings.Contains(version, "-gke.") || strings.Contains(version, "-eks-")
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, name := range slices.Sorted(maps.Keys(c.Resources.Requests)) {
+			if corehelper.IsExtendedResourceName(name) && slices.ContainsFunc(snap.Nodes, managed) {
+				corehelper.AddOrUpdateTolerationInPodSpec(&pod.Spec, &corev1.Toleration{
+					Key: string(name), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
+				})
+			}
+		}
+	}
 }
 
 // Claim returns a new claim as the server would store it.

@@ -89,6 +89,10 @@ func (l Ledger) Charge(o Counted) *Denial {
 		if strings.HasPrefix(denial.Message, "exceeded quota: "+quotas[i].Name+",") {
 			denial.Quota, denial.Wanted = &quotas[i], usage(o, &quotas[i])
 		}
+		// The server names only the first of these.
+		if usage(o, &quotas[i]) != nil && evaluator.Constraints(quota.ResourceNames(quotas[i].Status.Hard), o) != nil {
+			denial.Demanding = append(denial.Demanding, &quotas[i])
+		}
 	}
 	return denial
 }

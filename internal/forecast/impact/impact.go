@@ -122,6 +122,9 @@ type analysis struct {
 	// deleted holds the DaemonSet pods that go, and deletingKeys the keys that cause it.
 	deleted      sets.Set[*corev1.Pod]
 	deletingKeys sets.Set[string]
+	// arrivals are the DaemonSet pods that come, and preempted those they push out.
+	arrivals  []arrival
+	preempted sets.Set[string]
 
 	Result
 }
@@ -186,7 +189,7 @@ func UndoDisrupts(ctx context.Context, snap *snapshot.Snapshot, labels map[strin
 func newAnalysis(snap *snapshot.Snapshot, labels map[string]map[string]string) *analysis {
 	a := &analysis{
 		before: snap, after: new(*snap), relabelled: map[string]relabelled{}, keys: sets.New[string](),
-		deleted: sets.New[*corev1.Pod](), Result: Result{Items: []Item{}},
+		deleted: sets.New[*corev1.Pod](), preempted: sets.New[string](), Result: Result{Items: []Item{}},
 	}
 	a.after.Nodes = slices.Clone(snap.Nodes)
 	for i, node := range snap.Nodes {

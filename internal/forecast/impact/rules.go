@@ -74,7 +74,7 @@ func (r relabelled) describe(keys sets.Set[string]) string {
 // findDaemonPods mirrors the controller's podsShouldBeOnNode.
 func (a *analysis) findDaemonPods(w *workload) {
 	set, ok := w.object.(*appsv1.DaemonSet)
-	if !ok || w.moving {
+	if !ok {
 		return
 	}
 	keys := a.requiredKeys(&set.Spec.Template.Spec)
@@ -94,8 +94,12 @@ func (a *analysis) findDaemonPods(w *workload) {
 		item := Item{Object: w.id.String(), Node: name, Reason: node.describe(keys)}
 		switch {
 		case runs && !ran && len(pods[name]) == 0:
-			item.Effect = CreatedNow
-			a.Items = append(a.Items, item)
+			a.arrivals = append(a.arrivals, arrival{set: w, node: name})
+			if item.Effect = CreatedNow; !w.moving {
+				a.Items = append(a.Items, item)
+			}
+		case w.moving && set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType:
+			// Its rollout replaces the pods that it has now.
 		case ran && !stays && len(pods[name]) == 0 && !a.before.KnownIn(snapshot.Pod, set.Namespace):
 			item.Effect = DeletedNow
 			a.Items = append(a.Items, item)
@@ -113,7 +117,6 @@ func (a *analysis) findDaemonPods(w *workload) {
 func (a *analysis) findPodsAtRisk(w *workload) {
 	if w.moving {
 		a.warnOfLeavingNodes(w)
-		return
 	}
 	effect := AtRisk
 	if w.id.GroupKind() == manifest.DaemonSet && !a.before.KnownIn(snapshot.DaemonSet, w.id.Namespace) {
@@ -122,7 +125,7 @@ func (a *analysis) findPodsAtRisk(w *workload) {
 	}
 	for _, pod := range w.pods {
 		node, changes := a.relabelled[pod.Spec.NodeName]
-		if !changes || a.deleted.Has(pod) {
+		if !changes || a.deleted.Has(pod) || w.moving && !w.keeps(pod, node.after) {
 			continue
 		}
 		keys := a.requiredKeys(&pod.Spec)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -14,101 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-k8s/berth/internal/forecast/scheduler"
-	"github.com/berth-k8s/berth/internal/forecast/simulate"
-	"github.com/berth-k8s/berth/internal/snapshot"
 )
-
-// trial is a state of the cluster in which pods can be tried. Its scheduler is
-// built on first use, since most label changes bear on no pod.
-type trial struct {
-	snap      *snapshot.Snapshot
-	scheduler *scheduler.Scheduler
-	rng       *rand.Rand
-}
-
-// reset takes back every pod placed or removed so far.
-func (t *trial) reset(ctx context.Context) (err error) {
-	t.rng = rand.New(rand.NewPCG(1, 1))
-	if t.scheduler == nil {
-		t.scheduler, err = scheduler.New(ctx, t.snap)
-		return err
-	}
-	t.scheduler.Reset()
-	return nil
-}
-
-func (t *trial) close() {
-	if t.scheduler != nil {
-		t.scheduler.Close()
-	}
-}
-
-// place binds the pod and returns its node, or else says why no node takes it.
-func (t *trial) place(pod *corev1.Pod) (node, misfit string, err error) {
-	if !t.canSchedule(pod) {
-		admitted := admits(&pod.Spec)
-		i := slices.IndexFunc(t.snap.Nodes, func(n *corev1.Node) bool {
-			return (pod.Spec.NodeName == "" || pod.Spec.NodeName == n.Name) && admitted(n)
-		})
-		if i < 0 {
-			return "", "no node has the labels that it requires", nil
-		}
-		return t.snap.Nodes[i].Name, "", nil
-	}
-	outcome, err := t.scheduler.Schedule(pod, t.rng)
-	if err != nil {
-		return "", "", err
-	}
-	if outcome.Node == "" {
-		return "", trimStop(outcome.Misfit.Message), nil
-	}
-	for _, victim := range outcome.Victims {
-		t.scheduler.Remove(victim)
-	}
-	bound := *pod
-	bound.Spec.NodeName = outcome.Node
-	t.scheduler.Bind(&bound)
-	return outcome.Node, "", nil
-}
-
-func trimStop(message string) string { return strings.TrimSuffix(message, ".") }
-
-// canSchedule is false for a pod that the default scheduler never sees, or that
-// needs what the snapshot lacks. Then only its node affinity is judged.
-func (t *trial) canSchedule(pod *corev1.Pod) bool {
-	unknownClaim := func(name string) bool { return t.scheduler.Claim(pod.Namespace, name) == nil }
-	return pod.Spec.NodeName == "" && simulate.Schedulable(&pod.Spec) == "" && !slices.ContainsFunc(scheduler.ClaimNames(pod), unknownClaim)
-}
-
-// refill takes all a workload's pods away, and counts the replacements that find
-// a node. misfit is why the first of the others does not.
-func (t *trial) refill(ctx context.Context, w *workload, replicas int) (placed int, misfit string, err error) {
-	if err := t.reset(ctx); err != nil {
-		return 0, "", err
-	}
-	for _, pod := range w.pods {
-		t.scheduler.Remove(pod)
-	}
-	for i := range replicas {
-		if err := ctx.Err(); err != nil {
-			return 0, "", err
-		}
-		pod := w.replacement(ctx, t.snap, i)
-		node, why, err := t.place(pod)
-		switch {
-		case err != nil:
-			return 0, "", err
-		case node != "":
-			placed++
-		case w.object != nil && len(scheduler.ClaimNames(pod)) == 0:
-			// The rest are the same pod again.
-			return placed, why, nil
-		case misfit == "":
-			misfit = why
-		}
-	}
-	return placed, misfit, nil
-}
 
 // simulate finds the effects that depend on where pods would be scheduled.
 func (a *analysis) simulate(ctx context.Context) error {
@@ -118,12 +23,15 @@ func (a *analysis) simulate(ctx context.Context) error {
 	before, after := &trial{snap: a.before}, &trial{snap: a.after}
 	defer before.close()
 	defer after.close()
+	if err := a.placeArrivals(ctx, after); err != nil {
+		return err
+	}
 	repellers := a.repellers()
 	var pending []pendingPod
 	for _, w := range a.workloads {
 		for _, pod := range w.pods {
-			// A deleted pod leaves room that any pod may take.
-			if isPending(pod) && !w.moving && !a.deleted.Has(pod) && (len(a.deleted) > 0 || len(a.bearingKeys(pod, repellers)) > 0) {
+			// A deleted pod leaves room that any pod may take, and a new one may be what it seeks.
+			if isPending(pod) && !w.moving && !a.deleted.Has(pod) && (len(a.deleted)+len(a.arrivals) > 0 || len(a.bearingKeys(pod, repellers)) > 0) {
 				pending = append(pending, pendingPod{pod, w})
 			}
 		}
@@ -183,12 +91,8 @@ func (a *analysis) bearingKeys(pod *corev1.Pod, repellers []repeller) sets.Set[s
 
 // workloadKeys is bearingKeys for all of a workload's replacement pods.
 func (a *analysis) workloadKeys(ctx context.Context, w *workload, repellers []repeller) sets.Set[string] {
-	if !w.comesBack() || w.template == nil && len(w.current) == 0 {
-		return nil
-	}
 	keys := a.bearingKeys(w.replacement(ctx, a.before, 0), repellers)
-	// Only a StatefulSet's pods, or an operator's, differ from each other.
-	if w.object == nil || w.id.Kind == string(snapshot.StatefulSet) {
+	if !w.hasLikePods() {
 		for i := 1; i < w.replicas(); i++ {
 			keys = keys.Union(a.bearingKeys(w.replacement(ctx, a.before, i), repellers))
 		}
@@ -197,11 +101,17 @@ func (a *analysis) workloadKeys(ctx context.Context, w *workload, repellers []re
 }
 
 func (a *analysis) findStranded(ctx context.Context, w *workload, before, after *trial, repellers []repeller) error {
-	keys := a.workloadKeys(ctx, w, repellers)
-	if len(keys) == 0 {
+	if !w.comesBack() || w.template == nil && len(w.current) == 0 {
 		return nil
 	}
+	keys := a.workloadKeys(ctx, w, repellers)
 	cause, replicas := "it depends on "+strings.Join(sets.List(keys), " and "), max(1, w.replicas())
+	if len(keys) == 0 {
+		var err error
+		if cause, err = a.crowding(ctx, w, before, after); cause == "" || err != nil {
+			return err
+		}
+	}
 	placed, misfit, err := after.refill(ctx, w, replicas)
 	if err != nil {
 		return err

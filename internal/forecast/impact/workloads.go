@@ -79,6 +79,36 @@ func (w *workload) replicas() int {
 	return len(w.pods)
 }
 
+// hasLikePods is false of a StatefulSet and of an operator, whose pods can differ.
+func (w *workload) hasLikePods() bool {
+	return w.object != nil && w.id.GroupKind() != manifest.StatefulSet
+}
+
+// keeps reports whether a pod stays on its node, as it is, although the workload
+// gets a new template.
+func (w *workload) keeps(pod *corev1.Pod, node *corev1.Node) bool {
+	switch o := w.object.(type) {
+	case *appsv1.Deployment:
+		return o.Spec.Paused
+	case *appsv1.DaemonSet:
+		return o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType && admits(&w.template.Spec)(node)
+	case *appsv1.StatefulSet:
+		kept := min(partition(o), w.replicas())
+		if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+			kept = w.replicas()
+		}
+		for i := range kept {
+			if memberName(o, i) == pod.Name {
+				return true
+			}
+		}
+		return false
+	case *batchv1.Job:
+		return false
+	}
+	return true
+}
+
 // comesBack reports whether something replaces the workload's pods on any node.
 func (w *workload) comesBack() bool {
 	switch kind := w.id.GroupKind(); kind {
@@ -136,21 +166,12 @@ func (c *census) workload(id manifest.ID) *workload {
 	return c.byID[id]
 }
 
-func controllerOf(o metav1.Object) (manifest.ID, bool) {
-	ref := metav1.GetControllerOfNoCopy(o)
-	if ref == nil {
-		return manifest.ID{}, false
-	}
-	group := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
-	return manifest.ID{Group: group, Kind: ref.Kind, Namespace: o.GetNamespace(), Name: ref.Name}, true
-}
-
 func (c *census) addObject(o snapshot.Object) {
 	kind := o.GetObjectKind().GroupVersionKind()
 	id := manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: o.GetNamespace(), Name: o.GetName()}
 	c.objects[id] = o
 	// An old ReplicaSet is no workload of its own, whatever owns it.
-	if owner, owned := controllerOf(o); owned && (id.GroupKind() == manifest.ReplicaSet || id.GroupKind() == manifest.Job) {
+	if owner, owned := simulate.ControllerOf(o); owned && (id.GroupKind() == manifest.ReplicaSet || id.GroupKind() == manifest.Job) {
 		c.byID[id] = c.workload(owner)
 		return
 	}
@@ -160,7 +181,7 @@ func (c *census) addObject(o snapshot.Object) {
 
 func (c *census) addPod(pod *corev1.Pod) {
 	w := c.workload(c.owners.Of(pod))
-	id, _ := controllerOf(pod)
+	id, _ := simulate.ControllerOf(pod)
 	w.pods = append(w.pods, pod)
 	current := w.object == nil
 	if set, ok := w.object.(*appsv1.StatefulSet); ok {
@@ -191,9 +212,18 @@ func (c *census) addManifest(o *manifest.Object) {
 	if w.object != nil && c.snap.SameTemplate(w.object, template) {
 		return
 	}
+	var current []*corev1.Pod
 	// An autoscaled workload's manifest leaves the count to the cluster.
-	if next, ok := object.(*appsv1.Deployment); ok && next.Spec.Replicas == nil && w.object != nil {
-		next.Spec.Replicas = new(int32(cmp.Or(w.replicas(), 1)))
+	live := new(int32(cmp.Or(w.replicas(), 1)))
+	switch next := object.(type) {
+	case *appsv1.Deployment:
+		next.Spec.Replicas = cmp.Or(next.Spec.Replicas, live)
+		// While it is paused, its pods come back as they are.
+		if next.Spec.Paused {
+			current = w.current
+		}
+	case *appsv1.StatefulSet:
+		next.Spec.Replicas = cmp.Or(next.Spec.Replicas, live)
 	}
-	w.object, w.template, w.current, w.moving = object, template, nil, true
+	w.object, w.template, w.current, w.moving = object, template, current, true
 }

@@ -79,7 +79,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot) (*Scheduler, error) {
 	for _, claim := range snap.PersistentVolumeClaims {
 		s.AddClaim(claim)
 	}
-	s.undo = nil
+	s.Keep()
 	return s, nil
 }
 
@@ -94,6 +94,9 @@ func (s *Scheduler) Reset() {
 	s.undo = nil
 	clear(s.nominated)
 }
+
+// Keep makes the changes so far the state that Reset returns to.
+func (s *Scheduler) Keep() { s.undo = nil }
 
 // Work measures the computing done so far, in nodes examined. Unlike a clock,
 // it is the same for the same input.

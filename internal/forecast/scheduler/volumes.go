@@ -27,8 +27,9 @@ type storage struct {
 	classes         map[string]*storagev1.StorageClass
 	// unclaimed names the snapshot's volumes that a claim might still take.
 	unclaimed []string
-	// attached names the volumes that are known to attach to one node at a time.
-	attached sets.Set[string]
+	// attached names the volumes that are attached to a node now, and attaching
+	// the drivers that say their volumes must be.
+	attached, attaching sets.Set[string]
 }
 
 func newStorage(stores informers.SharedInformerFactory, snap *snapshot.Snapshot) storage {
@@ -36,7 +37,7 @@ func newStorage(stores informers.SharedInformerFactory, snap *snapshot.Snapshot)
 		claims:   stores.Core().V1().PersistentVolumeClaims().Informer().GetIndexer(),
 		volumes:  stores.Core().V1().PersistentVolumes().Informer().GetIndexer(),
 		classes:  map[string]*storagev1.StorageClass{},
-		attached: sets.New[string](),
+		attached: sets.New[string](), attaching: sets.New[string](),
 	}
 	for _, class := range snap.StorageClasses {
 		st.classes[class.Name] = class
@@ -48,6 +49,11 @@ func newStorage(stores informers.SharedInformerFactory, snap *snapshot.Snapshot)
 	}
 	for _, attachment := range snap.VolumeAttachments {
 		st.attached.Insert(ptr.Deref(attachment.Spec.Source.PersistentVolumeName, ""))
+	}
+	for _, driver := range snap.CSIDrivers {
+		if ptr.Deref(driver.Spec.AttachRequired, true) {
+			st.attaching.Insert(driver.Name)
+		}
 	}
 	return st
 }
@@ -111,7 +117,7 @@ func (s *Scheduler) AddClaim(claim *corev1.PersistentVolumeClaim) {
 	if pv := s.matchingVolume(claim, nil, waits); pv != nil {
 		s.bindVolume(claim, pv)
 	} else if !waits && class != nil && class.Provisioner != volume.NotSupportedProvisioner {
-		s.bindVolume(claim, provision(claim, class.AllowedTopologies))
+		s.bindVolume(claim, s.provision(claim, class.AllowedTopologies))
 	}
 }
 
@@ -124,7 +130,7 @@ func (s *Scheduler) bindClaims(pod *corev1.Pod, node *corev1.Node) {
 		}
 		pv := s.matchingVolume(claim, node, true)
 		if pv == nil {
-			pv = provision(claim, s.topologyOf(claim, node))
+			pv = s.provision(claim, s.topologyOf(claim, node))
 		}
 		s.bindVolume(claim, pv)
 	}
@@ -177,13 +183,17 @@ func (s *Scheduler) topologyOf(claim *corev1.PersistentVolumeClaim, node *corev1
 	return []corev1.TopologySelectorTerm{term}
 }
 
-func provision(claim *corev1.PersistentVolumeClaim, topologies []corev1.TopologySelectorTerm) *corev1.PersistentVolume {
+func (s *Scheduler) provision(claim *corev1.PersistentVolumeClaim, topologies []corev1.TopologySelectorTerm) *corev1.PersistentVolume {
 	pv := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + cmp.Or(string(claim.UID), claim.Namespace+"."+claim.Name)},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
 			StorageClassName: volume.GetPersistentVolumeClaimClass(claim), VolumeMode: claim.Spec.VolumeMode,
 		},
+	}
+	// The driver decides whether it attaches, and how many a node takes.
+	if class := s.storage.classes[pv.Spec.StorageClassName]; class != nil {
+		pv.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: class.Provisioner, VolumeHandle: pv.Name}
 	}
 	var terms []corev1.NodeSelectorTerm
 	for _, topology := range topologies {
@@ -206,11 +216,7 @@ func provision(claim *corev1.PersistentVolumeClaim, topologies []corev1.Topology
 func (s *Scheduler) AttachedElsewhere(pod *corev1.Pod, running func(*corev1.Pod) bool) (claim string, holder *corev1.Pod) {
 	for _, name := range ClaimNames(pod) {
 		c := s.Claim(pod.Namespace, name)
-		if c == nil || !s.storage.attached.Has(c.Spec.VolumeName) {
-			continue
-		}
-		pv := lookup[corev1.PersistentVolume](s.storage.volumes, c.Spec.VolumeName)
-		if pv == nil || slices.Contains(pv.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, corev1.ReadOnlyMany) {
+		if c == nil || !s.storage.isExclusive(c.Spec.VolumeName) {
 			continue
 		}
 		for _, n := range s.nodes.list {
@@ -225,4 +231,13 @@ func (s *Scheduler) AttachedElsewhere(pod *corev1.Pod, running func(*corev1.Pod)
 		}
 	}
 	return "", nil
+}
+
+// isExclusive reports whether a volume is known to attach to one node at a time.
+func (st storage) isExclusive(name string) bool {
+	pv := lookup[corev1.PersistentVolume](st.volumes, name)
+	if pv == nil || slices.Contains(pv.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(pv.Spec.AccessModes, corev1.ReadOnlyMany) {
+		return false
+	}
+	return st.attached.Has(name) || pv.Spec.CSI != nil && st.attaching.Has(pv.Spec.CSI.Driver)
 }

@@ -7,12 +7,17 @@ import (
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubernetes/pkg/controller/daemon"
 	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 
 	"github.com/berth-k8s/berth/internal/batch"
 	"github.com/berth-k8s/berth/internal/manifest"
 )
+
+// MadeToMeasure annotates a node that stands for one sized for a pod and for its
+// DaemonSet pods as well. It has room for that pod alone, and gets none of those.
+const MadeToMeasure = "forecast.berth.dev/made-to-measure"
 
 // slot is a node as a DaemonSet sees it.
 type slot struct {
@@ -24,6 +29,9 @@ type slot struct {
 
 func (p *plan) planDaemonSet(set *appsv1.DaemonSet) {
 	for _, node := range p.sim.snap.Nodes {
+		if metav1.HasAnnotation(node.ObjectMeta, MadeToMeasure) {
+			continue
+		}
 		wanted, kept := daemon.NodeShouldRunDaemonPod(logr.Discard(), node, set)
 		p.slots = append(p.slots, slot{node: node.Name, wanted: wanted, kept: kept})
 	}
@@ -36,8 +44,7 @@ func (p *plan) planDaemonSet(set *appsv1.DaemonSet) {
 	}
 	// With no revisions to go by, the youngest pod has the live template.
 	if p.SameTemplate && len(revisions) == 0 && len(p.pods) > 0 {
-		youngest := slices.MaxFunc(p.pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-		p.revision = youngest.Labels[revisionLabel]
+		p.revision = p.youngest().Labels[revisionLabel]
 	}
 }
 
@@ -161,7 +168,8 @@ func (d *daemonSet) replace() {
 	var candidates []*pod
 	for i := range d.nodes {
 		switch newPod, oldPod := d.nodes[i].split(); {
-		case newPod == nil && oldPod == nil && !d.nodes[i].wanted:
+		// A pod that is still terminating counts as unavailable, wanted or not.
+		case len(d.nodes[i].pods) == 0 && !d.nodes[i].wanted:
 		case newPod == nil && oldPod != nil && oldPod.state == ready:
 			if len(candidates) < room {
 				candidates = append(candidates, oldPod)

@@ -63,7 +63,7 @@ func newIndex(snap *snapshot.Snapshot) *index {
 func byController[T metav1.Object](objects []T) map[manifest.ID][]T {
 	grouped := map[manifest.ID][]T{}
 	for _, o := range objects {
-		if id, ok := controllerOf(o); ok {
+		if id, ok := ControllerOf(o); ok {
 			grouped[id] = append(grouped[id], o)
 		}
 	}

@@ -20,7 +20,7 @@ func NewOwners(snap *snapshot.Snapshot) Owners {
 	for _, rs := range snap.ReplicaSets {
 		id := manifest.ID{Group: appsv1.GroupName, Kind: manifest.ReplicaSet.Kind, Namespace: rs.Namespace, Name: rs.Name}
 		owners[id] = id
-		if owner, ok := controllerOf(rs); ok {
+		if owner, ok := ControllerOf(rs); ok {
 			owners[id] = owner
 		}
 	}
@@ -29,7 +29,7 @@ func NewOwners(snap *snapshot.Snapshot) Owners {
 
 // Of returns the workload that a pod belongs to, which for a bare pod is itself.
 func (o Owners) Of(pod *corev1.Pod) manifest.ID {
-	id, ok := controllerOf(pod)
+	id, ok := ControllerOf(pod)
 	if !ok {
 		return manifest.ID{Kind: manifest.Pod.Kind, Namespace: pod.Namespace, Name: pod.Name}
 	}
@@ -46,7 +46,8 @@ func (o Owners) Of(pod *corev1.Pod) manifest.ID {
 	return id
 }
 
-func controllerOf(o metav1.Object) (manifest.ID, bool) {
+// ControllerOf returns the owner that controls an object, if one does.
+func ControllerOf(o metav1.Object) (manifest.ID, bool) {
 	ref := metav1.GetControllerOfNoCopy(o)
 	if ref == nil {
 		return manifest.ID{}, false
@@ -61,7 +62,7 @@ func controllerOf(o metav1.Object) (manifest.ID, bool) {
 // Movable reports whether a pod could run on a node other than its own. A
 // DaemonSet's pods and static pods cannot.
 func Movable(pod *corev1.Pod) bool {
-	owner, _ := controllerOf(pod)
+	owner, _ := ControllerOf(pod)
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	return !static && owner.Kind != manifest.DaemonSet.Kind && owner.Kind != "Node"
 }

@@ -1,9 +1,7 @@
 package simulate
 
 import (
-	"cmp"
 	"maps"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -30,7 +28,9 @@ type plan struct {
 	// setIsNew says that the new one does not exist yet.
 	setIsNew bool
 	// slots are a DaemonSet's nodes.
-	slots      []slot
+	slots []slot
+	// additions are what admission has put in its running pods.
+	additions  additions
 	blueprints map[string]*blueprint
 }
 
@@ -50,7 +50,7 @@ func (s *Simulation) newPlan(w Workload) *plan {
 		p.replaced, p.pods, p.Live, p.SameTemplate = p.pods, nil, nil, false
 	}
 	p.template = TemplateOf(w.Object)
-	p.revision = kubecontroller.ComputeHash(p.template, nil)
+	p.revision, p.additions = kubecontroller.ComputeHash(p.template, nil), p.findAdditions()
 	switch o := w.Object.(type) {
 	case *appsv1.Deployment:
 		p.planDeployment(o)
@@ -143,7 +143,7 @@ func (p *plan) blueprint(d draft) *blueprint {
 	if d.isNew && p.Admitted != nil {
 		inject(pod, p.Admitted.DeepCopy())
 	} else {
-		p.inheritSidecars(&pod.Spec)
+		p.additions.addTo(&pod.Spec)
 	}
 	maps.Copy(pod.Labels, d.labels)
 	if d.finish != nil {
@@ -153,57 +153,4 @@ func (p *plan) blueprint(d draft) *blueprint {
 	b.pod, b.denial = admission.Pod(p.sim.ctx, p.sim.snap, pod)
 	p.blueprints[d.key] = b
 	return b
-}
-
-// inject takes from a dry run's pod what webhooks add. The pod's own rules
-// about other pods stay, since the dry run lacked its controller's labels.
-func inject(pod, admitted *corev1.Pod) {
-	own := pod.Spec
-	pod.Spec = admitted.Spec
-	pod.Spec.Priority, pod.Spec.PreemptionPolicy = own.Priority, own.PreemptionPolicy
-	// The dry run went without those that the change has yet to create.
-	pod.Spec.ServiceAccountName = cmp.Or(own.ServiceAccountName, pod.Spec.ServiceAccountName)
-	pod.Spec.PriorityClassName = cmp.Or(own.PriorityClassName, pod.Spec.PriorityClassName)
-	pod.Spec.RuntimeClassName = cmp.Or(own.RuntimeClassName, pod.Spec.RuntimeClassName)
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, own.Tolerations...)
-	if len(own.TopologySpreadConstraints) > 0 {
-		pod.Spec.TopologySpreadConstraints = own.TopologySpreadConstraints
-	}
-	if a := pod.Spec.Affinity; a != nil && own.Affinity != nil {
-		a.PodAffinity = cmp.Or(own.Affinity.PodAffinity, a.PodAffinity)
-		a.PodAntiAffinity = cmp.Or(own.Affinity.PodAntiAffinity, a.PodAntiAffinity)
-	}
-	maps.Copy(pod.Labels, admitted.Labels)
-}
-
-// inheritSidecars adds the containers that every running pod has and no known
-// template does. A webhook put them there, and is taken to do so again.
-func (p *plan) inheritSidecars(spec *corev1.PodSpec) {
-	if p.Live == nil || len(p.pods) == 0 || p.ID.Kind == "Pod" {
-		return
-	}
-	written := []*corev1.PodSpec{spec, &TemplateOf(p.Live).Spec}
-	for _, rs := range p.sim.index.replicaSets[p.ID] {
-		written = append(written, &rs.Spec.Template.Spec)
-	}
-	for _, revision := range p.sim.index.revisions[p.ID] {
-		if template := snapshot.TemplateOf(revision); template != nil {
-			written = append(written, &template.Spec)
-		}
-	}
-	foreign := func(c corev1.Container) bool {
-		has := func(s *corev1.PodSpec) bool { return HasContainer(s, c.Name) }
-		return !slices.ContainsFunc(written, has) && !slices.ContainsFunc(p.pods, func(pod *corev1.Pod) bool { return !has(&pod.Spec) })
-	}
-	extra := func(containers []corev1.Container) []corev1.Container {
-		return slices.DeleteFunc(slices.Clone(containers), func(c corev1.Container) bool { return !foreign(c) })
-	}
-	containers, inits := extra(p.pods[0].Spec.Containers), extra(p.pods[0].Spec.InitContainers)
-	spec.Containers, spec.InitContainers = append(spec.Containers, containers...), append(spec.InitContainers, inits...)
-}
-
-// HasContainer reports whether a pod has a container or init container by name.
-func HasContainer(spec *corev1.PodSpec, name string) bool {
-	is := func(c corev1.Container) bool { return c.Name == name }
-	return slices.ContainsFunc(spec.Containers, is) || slices.ContainsFunc(spec.InitContainers, is)
 }

@@ -153,7 +153,7 @@ func (r *Run) recreate(original *corev1.Pod) *pod {
 
 // classOf returns what one of the snapshot's pods shares with its twins, or nil.
 func classOf(p *corev1.Pod) any {
-	if id, ok := controllerOf(p); ok && id.Kind == "ReplicaSet" && len(scheduler.ClaimNames(p)) == 0 {
+	if id, ok := ControllerOf(p); ok && id.Kind == "ReplicaSet" && len(scheduler.ClaimNames(p)) == 0 {
 		return id
 	}
 	return nil

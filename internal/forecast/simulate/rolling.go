@@ -102,7 +102,8 @@ func (d *deployment) scaling() bool {
 }
 
 // scale mirrors the controller's own. It comes before any rollout, so a change
-// of both replicas and template makes pods of the old template first.
+// of both replicas and template makes pods of the old template first. Where it
+// resizes nothing, the scaling event never ends and no rollout follows.
 func (d *deployment) scale() {
 	existing := d.all
 	if !d.exists {
@@ -116,12 +117,14 @@ func (d *deployment) scale() {
 	case len(active) == 0:
 		d.resize(existing[len(existing)-1], d.replicas())
 	case len(active) == 1:
-		d.resize(active[0], d.replicas())
-	case deploymentutil.IsSaturated(d.object, d.latest.object) || !deploymentutil.IsRollingUpdate(d.object):
+		if active[0].size() != d.replicas() {
+			d.resize(active[0], d.replicas())
+		}
+	case deploymentutil.IsSaturated(d.object, d.latest.object):
 		for _, rs := range d.old {
 			d.resize(rs, 0)
 		}
-	default:
+	case deploymentutil.IsRollingUpdate(d.object):
 		d.scaleInProportion(active)
 	}
 }

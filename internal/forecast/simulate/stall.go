@@ -44,7 +44,7 @@ type Cause struct {
 	Existing []*corev1.Pod
 }
 
-// Wait is why a pod that has a node does not start, or does not stop.
+// Wait is why a pod that has a node does not start or stop, or a controller not act.
 type Wait struct {
 	Kind WaitKind
 	// Claim is the claim whose volume Holder keeps on another node.
@@ -63,6 +63,9 @@ const (
 	VolumeHeld
 	// Lingering is a pod that stays terminating.
 	Lingering
+	// Rescaling is a Deployment whose controller cannot share out a new replica
+	// count, and does nothing else until it has. It is about no one pod.
+	Rescaling
 )
 
 // Stall explains a workload that did not finish.
@@ -70,6 +73,9 @@ func (r *Run) Stall(workload int) (*Stall, error) {
 	t := r.trackers[workload]
 	if other := t.awaited(); other != nil && !t.started {
 		return &Stall{Awaited: &other.ID}, nil
+	}
+	if d, ok := t.controller.(*deployment); ok && d.scaling() {
+		return &Stall{Wait: &Wait{Kind: Rescaling}}, nil
 	}
 	stall := &Stall{Hold: t.hold()}
 	pods := slices.Concat(t.pods, t.leaving)
