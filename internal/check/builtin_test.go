@@ -180,3 +180,13 @@ func TestEveryRuleIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnreadableValueHidesOnlyWhatFollowsFromIt(t *testing.T) {
+	with := func(resources string) string {
+		return web("containers: [{name: a, image: a, resources: {" + resources + "}}]")
+	}
+	runExamples(t, Options{}, []example{
+		{"its neighbour", with("limits: {cpu: 1}, requests: {memory: 1GB, cpu: 2}"), []string{"wrong-type ...requests.memory", "invalid ...cpu limit of 1"}},
+		{"its consequence", with("limits: {memory: 1GB}, requests: {memory: 1Gi}"), one("wrong-type ...limits.memory")},
+	})
+}

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/parallel"
 	"github.com/berth-k8s/berth/internal/sandboxtest"
 )
 
@@ -175,7 +176,7 @@ func TestAgreesWithTheServer(t *testing.T) {
 			mutants, histories = append(mutants, o), append(histories, strings.Join(changes, "; "))
 		}
 	}
-	inParallel(len(mutants), func(i int) {
+	parallel.Each(len(mutants), func(i int) {
 		o := mutants[i]
 		if disagreement := compare(o, Objects(mutants[i:i+1], options), s.dryRun(t.Context(), o)); disagreement != "" {
 			t.Errorf("%s: %s\n%s", o.GetKind(), histories[i], disagreement)

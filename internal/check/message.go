@@ -47,11 +47,12 @@ func (s *subject) translate(errs field.ErrorList) []problem {
 			bad = nil
 		}
 		place := s.resolve(err.Field, bad)
-		if s.damagedAt(place.path) {
+		at := place.narrow(bad, err.Detail)
+		if at == nil && s.damagedAt(place.path) || at != nil && s.damagedAt(at) {
 			continue
 		}
 		problems = append(problems, problem{
-			severity: manifest.Error, rule: ruleInvalid, field: place.path, at: place.narrow(bad, err.Detail),
+			severity: manifest.Error, rule: ruleInvalid, field: place.path, at: at,
 			message: s.describe(err, place, bad) + templateAdvice(bad),
 		})
 	}
@@ -67,6 +68,8 @@ func (s *subject) follows(err *field.Error, total int, missing map[string]bool) 
 		return true
 	case err.Type == field.ErrorTypeNotFound:
 		return s.damagedIn("volumes", "volumeClaimTemplates", "resourceClaims")
+	case strings.Contains(err.Detail, " limit of 0"):
+		return s.damagedIn("limits")
 	case strings.Contains(err.Detail, "`selector` does not match"):
 		return missing["spec.selector"] || s.damagedIn("selector", "labels")
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/berth-k8s/berth/internal/manifest"
 )
 
 // Op is what happens to a field.
@@ -50,12 +52,7 @@ func Objects(before, after *unstructured.Unstructured) []Field {
 	return compareMaps("", old, updated)
 }
 
-var ignoredMetadata = []string{
-	"name", "namespace", "uid", "resourceVersion", "generation", "selfLink", "managedFields",
-	"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds",
-}
-
-var controllerAnnotations = []string{"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"}
+var ignoredMetadata = append([]string{"name", "namespace"}, manifest.ServerMetadata...)
 
 // content returns a copy of the part of an object that people write.
 func content(u *unstructured.Unstructured) map[string]any {
@@ -72,7 +69,7 @@ func content(u *unstructured.Unstructured) map[string]any {
 	for _, key := range ignoredMetadata {
 		delete(metadata, key)
 	}
-	for _, key := range controllerAnnotations {
+	for _, key := range manifest.ControllerAnnotations {
 		delete(child(metadata, "annotations"), key)
 	}
 	for _, key := range []string{"labels", "annotations"} {

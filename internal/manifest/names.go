@@ -52,3 +52,12 @@ func PodSpecPath(kind schema.GroupKind) []string {
 	}
 	return nil
 }
+
+// ServerMetadata are the fields of metadata that only the API server writes.
+var ServerMetadata = []string{
+	"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields",
+	"selfLink", "deletionTimestamp", "deletionGracePeriodSeconds",
+}
+
+// ControllerAnnotations are those that the workload controllers keep up.
+var ControllerAnnotations = []string{"deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"}

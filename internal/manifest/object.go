@@ -68,8 +68,8 @@ type ID struct {
 
 // IDOf returns the identity of a live or desired object.
 func IDOf(u *unstructured.Unstructured) ID {
-	gvk := u.GroupVersionKind()
-	return ID{Group: gvk.Group, Kind: gvk.Kind, Namespace: u.GetNamespace(), Name: u.GetName()}
+	version, _ := schema.ParseGroupVersion(u.GetAPIVersion()) // The checks report one that is malformed.
+	return ID{Group: version.Group, Kind: u.GetKind(), Namespace: u.GetNamespace(), Name: u.GetName()}
 }
 
 // GroupKind returns the kind part of the identity.

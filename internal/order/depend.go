@@ -104,11 +104,12 @@ func resolve(reference string, from *node, byName map[manifest.ID][]*node) (*nod
 	return found[0], nil
 }
 
-// nearMiss suggests an object that differs from key only in namespace or in the case of its kind.
+// nearMiss suggests an object that differs from key only in namespace or in its kind's case or ending.
 func nearMiss(key manifest.ID, byName map[manifest.ID][]*node) string {
 	var near []string
 	for id := range byName {
-		if id.Name == key.Name && strings.EqualFold(id.Kind, key.Kind) {
+		kind, written := strings.ToLower(id.Kind), strings.ToLower(key.Kind)
+		if id.Name == key.Name && strings.HasPrefix(kind, strings.TrimSuffix(written, "s")) {
 			near = append(near, id.String())
 		}
 	}

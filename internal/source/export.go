@@ -8,33 +8,23 @@ import (
 	"github.com/berth-k8s/berth/internal/manifest"
 )
 
-// serverMetadata is what only the API server writes.
-var serverMetadata = []string{
-	"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields",
-	"selfLink", "deletionTimestamp", "deletionGracePeriodSeconds",
-}
-
 // serverAnnotations are kept up by kubectl and the controllers. Applying a
 // saved one would fight them for it.
-var serverAnnotations = []string{
-	"kubectl.kubernetes.io/last-applied-configuration",
-	"deployment.kubernetes.io/revision",
-	"deprecated.daemonset.template.generation",
-}
+var serverAnnotations = append([]string{"kubectl.kubernetes.io/last-applied-configuration"}, manifest.ControllerAnnotations...)
 
 // dropServerFields turns what kubectl get printed back into a manifest. An
 // object with no sign of having been on a server is left as written: some
 // custom resources keep the user's own data under status.
 func dropServerFields(o *manifest.Object) {
 	metadata, _ := o.Object["metadata"].(map[string]any)
-	if !slices.ContainsFunc(serverMetadata, func(key string) bool { return metadata[key] != nil }) {
+	if !slices.ContainsFunc(manifest.ServerMetadata, func(key string) bool { return metadata[key] != nil }) {
 		return
 	}
 	if o.GroupKind() == manifest.Job {
 		dropGeneratedSelector(o)
 	}
 	delete(o.Object, "status")
-	for _, key := range serverMetadata {
+	for _, key := range manifest.ServerMetadata {
 		delete(metadata, key)
 	}
 	dropKeys(metadata, "annotations", serverAnnotations)

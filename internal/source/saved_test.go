@@ -1,6 +1,7 @@
 package source
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -46,6 +47,19 @@ func TestKustomizeReadsSavedFiles(t *testing.T) {
 				t.Errorf("a generator's file became %q", got)
 			}
 		})
+	}
+}
+
+func TestKustomizeDropsNoDocument(t *testing.T) {
+	const json = `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "%s"}}`
+	enter(t, "-- kustomization.yaml --\nresources: [a.yaml]\n")
+	for _, text := range []string{
+		configMap("a") + "...\n" + configMap("b"),
+		configMap("a") + "\uFEFF---\n" + configMap("b"),
+		fmt.Sprintf(json+"\n"+json+"\n", "a", "b"),
+	} {
+		write(t, "a.yaml", text)
+		wantSummary(t, load(t, Options{}, "."), "ConfigMap/a", "ConfigMap/b")
 	}
 }
 

@@ -118,6 +118,9 @@ type Document struct {
 	kept *tree
 }
 
+// Text returns the document as written, without its separators.
+func (d *Document) Text() string { return d.text }
+
 // Value returns the document's content as JSON types. It is nil if the
 // document is empty, or if a finding says why it could not be read.
 func (d *Document) Value() (any, []manifest.Finding) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/source/document"
@@ -21,6 +22,24 @@ func (b *build) decoded(path string, data []byte) []byte {
 		return []byte(text)
 	}
 	return data
+}
+
+// separated puts a plain "---" between the documents of a file that has another
+// boundary: "...", a byte order mark, or none between JSON values. Kustomize
+// silently drops what follows one.
+func (b *build) separated(path string, data []byte) []byte {
+	if !bytes.Contains(data, []byte("\n...")) && !bytes.Contains(data, []byte("\n\uFEFF")) && !bytes.HasSuffix(bytes.TrimSpace(data), []byte("}")) {
+		return data
+	}
+	documents, findings := document.Split(path, data)
+	if len(documents) < 2 || len(findings) > 0 || !b.isParsed(path) {
+		return data
+	}
+	texts := make([]string, len(documents))
+	for i, d := range documents {
+		texts[i] = strings.TrimSuffix(d.Text(), "\n") + "\n"
+	}
+	return []byte(strings.Join(texts, "---\n"))
 }
 
 // isParsed reports whether a kustomization names the file for Kustomize to

@@ -104,7 +104,7 @@ func (b *build) ReadFile(path string) ([]byte, error) {
 	if len(b.refused) > 0 {
 		return nil, errors.New(b.refused[0].Message)
 	}
-	return data, nil
+	return b.separated(path, data), nil
 }
 
 func (b *build) run() ([]*manifest.Object, error) {
