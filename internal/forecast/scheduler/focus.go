@@ -57,6 +57,7 @@ func newFocus(namespaces []*corev1.Namespace, residents []*resident) focus {
 
 // focusOn reveals every pod that could bear on where this one goes.
 func (s *Scheduler) focusOn(pod *corev1.Pod) {
+	s.services.focusOn(pod)
 	for _, term := range allTerms(s.nodes.podInfo(pod)) {
 		for namespace := range s.focus.byNamespace {
 			if term.Namespaces.Has(namespace) || term.NamespaceSelector.Matches(s.focus.namespaceLabels[namespace]) {

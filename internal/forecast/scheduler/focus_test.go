@@ -142,6 +142,26 @@ func story(t *testing.T, seed uint64, plain bool) (decisions []string, hidden in
 	return decisions, len(slices.DeleteFunc(residents, func(r *resident) bool { return r.visible }))
 }
 
+func TestOnlyTheServicesThatSelectAPodSpreadIt(t *testing.T) {
+	t.Parallel()
+	snap := &snapshot.Snapshot{}
+	for name, selector := range map[string]map[string]string{"a": {"app": "a"}, "b": {"app": "b"}, "b-front": {"app": "b", "tier": "front"}, "external": nil} {
+		snap.Services = append(snap.Services, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "x", Name: name}, Spec: corev1.ServiceSpec{Selector: selector}})
+	}
+	s, err := New(t.Context(), snap)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	for _, c := range [][3]string{{"a", "front", "[app=a]"}, {"b", "front", "[app=b,tier=front]"}, {"b", "back", "[app=b]"}, {"c", "front", "[]"}} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "x", Labels: map[string]string{"app": c[0], "tier": c[1]}}}
+		s.focusOn(pod)
+		if got := fmt.Sprint(s.spreadSelectors(pod)); got != c[2] {
+			t.Errorf("%v spreads by %s, want %s", pod.Labels, got, c[2])
+		}
+	}
+}
+
 func TestHidingPodsChangesNoDecision(t *testing.T) {
 	t.Parallel()
 	spared := 0

@@ -51,6 +51,7 @@ type Scheduler struct {
 
 	nodes     *nodeSet
 	focus     focus
+	services  services
 	nominated nominations
 	storage   storage
 	// undo takes back, last first, every change since New or Reset.
@@ -75,6 +76,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot) (*Scheduler, error) {
 		return nil, fmt.Errorf("setting up the scheduler: %w", err)
 	}
 	s.focus = newFocus(snap.Namespaces, s.nodes.settle(ctx, snap.Pods))
+	s.services = newServices(s.stores, snap.Services)
 	s.storage = newStorage(s.stores, snap)
 	for _, claim := range snap.PersistentVolumeClaims {
 		s.AddClaim(claim)
@@ -179,7 +181,6 @@ func (s *Scheduler) fillStores(snap *snapshot.Snapshot) error {
 	return errors.Join(
 		fill(core.Nodes().Informer(), snap.Nodes),
 		fill(core.Namespaces().Informer(), snap.Namespaces),
-		fill(core.Services().Informer(), snap.Services),
 		fill(core.ReplicationControllers().Informer(), snap.ReplicationControllers),
 		fill(core.PersistentVolumes().Informer(), snap.PersistentVolumes),
 		fill(apps.ReplicaSets().Informer(), snap.ReplicaSets),
