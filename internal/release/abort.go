@@ -16,21 +16,16 @@ const OperationAbort Operation = "abort"
 // revision. It stops a run that is in the middle of that rollout. If there is
 // no rollout it writes nothing.
 func (r *Release) Abort(ctx context.Context) (*Outcome, error) {
-	nothing := func(d *draft) bool { return !d.restores() }
-	settle := func(_ context.Context, d *draft, outcome *Outcome) error {
-		outcome.Messages = append(outcome.Messages,
-			fmt.Sprintf("No rollout is in progress, so there is nothing to abort. '%s' goes back to an earlier revision.", r.command("rollback")))
-		outcome.State = d.record.current().State
-		return nil
-	}
 	return r.run(ctx, command{
-		plan: r.planAbort, idle: nothing, settle: settle, urgent: true,
-		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error {
-			if nothing(d) {
-				return settle(ctx, d, outcome)
-			}
-			return d.abort(ctx, outcome)
+		plan: r.planAbort, urgent: true,
+		idle: func(d *draft) bool { return !d.restores() },
+		settle: func(_ context.Context, d *draft, outcome *Outcome) error {
+			outcome.State = d.record.current().State
+			outcome.Messages = append(outcome.Messages,
+				fmt.Sprintf("No rollout is in progress, so there is nothing to abort. '%s' goes back to an earlier revision.", r.command("rollback")))
+			return nil
 		},
+		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error { return d.abort(ctx, outcome) },
 	})
 }
 

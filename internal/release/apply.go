@@ -63,9 +63,6 @@ func stateAfter(ready bool, err error) State {
 
 // deploy carries out a plan that applies manifests, and records how it ended.
 func (d *draft) deploy(ctx context.Context, outcome *Outcome) error {
-	if d.idle() {
-		return settleReady(ctx, d, outcome)
-	}
 	if err := d.begin(ctx); err != nil {
 		return err
 	}

@@ -210,6 +210,9 @@ func (d *draft) fatal(ctx context.Context, s *step, err error) error {
 // compare fills in a step from what an apply would make of the live object.
 func (d *draft) compare(s *step, live *unstructured.Unstructured, applied cluster.Applied) {
 	s.Fields, s.predicted = diff.Objects(withoutMarks(live), withoutMarks(applied.Object)), applied.Object
+	if s.lacksOnlyEmptyBlocks() {
+		s.Fields, s.predicted = nil, nil
+	}
 	ours := d.Name == "" || d.marked(s.live) && s.TakenFrom == ""
 	if s.Action = Update; len(s.Fields) == 0 && ours {
 		s.Action = Unchanged
@@ -230,6 +233,19 @@ func (d *draft) compare(s *step, live *unstructured.Unstructured, applied cluste
 	if added := cluster.AddedByHand(applied.Object); len(added) > 0 {
 		s.Notes = append(s.Notes, "set with kubectl and not in the manifest, so left as it is: "+some(added))
 	}
+}
+
+// lacksOnlyEmptyBlocks recognises what an apply that emptied a block has left,
+// as in rollingUpdate: {}. The server drops the block with its last field, and a
+// second apply would put it back, which in a pod template restarts the pods.
+func (s *step) lacksOnlyEmptyBlocks() bool {
+	if s.edited || len(s.Fields) == 0 || s.recorded.Fields != cluster.FieldsDigest(s.live) {
+		return false
+	}
+	return !slices.ContainsFunc(s.Fields, func(f diff.Field) bool {
+		block, isBlock := valueAt(s.manifest.Object, check.PathIn(s.manifest, f.Path)).(map[string]any)
+		return f.Before != nil || !isBlock || len(block) > 0
+	})
 }
 
 // some joins the first few of a list, and counts the rest.

@@ -26,21 +26,15 @@ type Promotion struct {
 // or has failed only goes on to the pause that it was heading for, so that
 // repeating a promote that did not finish never passes a second one.
 func (r *Release) Promote(ctx context.Context, promotion Promotion) (*Outcome, error) {
-	nothing := func(d *draft) bool { return d.record.Rollout == nil }
-	settle := func(_ context.Context, d *draft, outcome *Outcome) error {
-		outcome.State = d.record.current().State
-		outcome.Messages = append(outcome.Messages, "No rollout is in progress, so there is nothing to promote.")
-		return nil
-	}
 	return r.run(ctx, command{
 		plan: func(ctx context.Context, rec *record) (*draft, error) { return r.planPromote(ctx, rec, promotion) },
-		idle: nothing, settle: settle,
-		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error {
-			if nothing(d) {
-				return settle(ctx, d, outcome)
-			}
-			return d.rollOut(ctx, outcome)
+		idle: func(d *draft) bool { return d.record.Rollout == nil },
+		settle: func(_ context.Context, d *draft, outcome *Outcome) error {
+			outcome.State = d.record.current().State
+			outcome.Messages = append(outcome.Messages, "No rollout is in progress, so there is nothing to promote.")
+			return nil
 		},
+		carryOut: func(ctx context.Context, d *draft, outcome *Outcome) error { return d.rollOut(ctx, outcome) },
 	})
 }
 

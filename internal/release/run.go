@@ -13,7 +13,8 @@ import (
 type command struct {
 	// plan drafts it from the record. It cannot write.
 	plan func(context.Context, *record) (*draft, error)
-	// idle reports whether there is nothing to write. Then only settle runs, with no lock.
+	// idle reports whether there is nothing to write. Then settle runs in place of
+	// carryOut, and takes the lock only to clear a dead holder's.
 	idle   func(*draft) bool
 	settle func(context.Context, *draft, *Outcome) error
 	// carryOut runs under the lock.
@@ -24,6 +25,8 @@ type command struct {
 	// urgent plans without waiting for another run, and then asks that run to stop.
 	urgent bool
 }
+
+func (c command) isIdle(d *draft) bool { return c.idle != nil && c.idle(d) }
 
 // run plans a command, has it reviewed, and carries it out under the lock. The
 // plan comes first so that a refused or empty one writes nothing, not even a
@@ -43,7 +46,7 @@ func (r *Release) run(ctx context.Context, c command) (*Outcome, error) {
 	d, err := r.review(ctx, c, outcome, abandoned)
 	switch {
 	case err != nil:
-	case c.idle != nil && c.idle(d) && !abandoned:
+	case c.isIdle(d) && !abandoned:
 		err = c.settle(cluster.ReadOnly(ctx), d, outcome)
 	default:
 		if err = d.makeHome(ctx); err != nil {
@@ -59,6 +62,9 @@ func (r *Release) run(ctx context.Context, c command) (*Outcome, error) {
 			}
 			if err != nil {
 				return err
+			}
+			if c.isIdle(d) {
+				return c.settle(ctx, d, outcome)
 			}
 			return c.carryOut(ctx, d, outcome)
 		}
@@ -95,7 +101,7 @@ func (r *Release) review(ctx context.Context, c command, outcome *Outcome, aband
 	agreed := outcome.Plan != nil && reflect.DeepEqual(outcome.Changes, d.plan.Changes) && !d.plan.Refused
 	outcome.Plan = d.plan
 	if r.Review != nil && !agreed {
-		if err := r.Review(d.plan, !d.plan.Refused && (c.idle == nil || !c.idle(d))); err != nil {
+		if err := r.Review(d.plan, !d.plan.Refused && !c.isIdle(d)); err != nil {
 			return d, err
 		}
 	}

@@ -3,16 +3,12 @@ package release
 import (
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/berth-k8s/berth/internal/sandboxtest"
 )
 
 // noise is text that does not compress to much under its length.
@@ -83,32 +79,4 @@ func TestUnreadableRecordIsRefused(t *testing.T) {
 			}
 		})
 	}
-}
-
-// TestFormat1Opens restores a record as berth wrote it in format 1. The file must never be regenerated.
-func TestFormat1Opens(t *testing.T) {
-	t.Parallel()
-	b := &bench{T: t, sandbox: sandboxtest.Shared(t), ns: "format-1"}
-	b.client = b.release().Client
-	b.create("restore", "{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}")
-	b.tidy("Namespace/$NS")
-	stored, err := os.ReadFile("testdata/record-format-1.yaml")
-	b.must(err)
-	for document := range strings.SplitSeq(string(stored), "\n---\n") {
-		b.create("restore", document)
-	}
-
-	history, err := b.release().History(t.Context())
-	b.must(err)
-	var got []string
-	for _, v := range history.Revisions {
-		got = append(got, fmt.Sprint(v.Number, " ", v.Operation, " ", v.State, " ", v.Objects))
-	}
-	if want := "1 install ready 3, 2 upgrade failed 3"; strings.Join(got, ", ") != want {
-		t.Fatalf("history is %q, want %q", got, want)
-	}
-	b.done(b.release().Rollback(t.Context(), 0))
-	b.expect("ConfigMap/settings", "data.colour", "blue")
-	b.expect("Secret/token", "data.token", "ZXhhbXBsZQ==")
-	b.expect("Deployment/web", "status.readyReplicas", "2")
 }

@@ -76,3 +76,14 @@ func TestHandEditThatClashesIsTakenBack(t *testing.T) {
 	b.expect("Service/web", "spec.ports", "[map[name:http port:80 protocol:TCP targetPort:80]]")
 	b.change(b.plan(b.input(service)), "Service/web", Unchanged)
 }
+
+func TestEmptiedBlockRestartsPodsOnce(t *testing.T) {
+	b := newBench(t)
+	web := func(context string) Input {
+		// A quantity that the server rewrites makes every plan a dry run.
+		return b.input(deployment("web", "web:1, resources: {requests: {cpu: 0.01}}, securityContext: {"+context+"}", "", ""))
+	}
+	b.apply(web("runAsUser: 1"))
+	b.apply(web(""))
+	b.idle(web(""))
+}
