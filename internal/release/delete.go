@@ -106,7 +106,7 @@ func (d *draft) tearDown(ctx context.Context) (home []*removal, err error) {
 		return nil, fmt.Errorf("%s is left, since %s. The record is kept: delete again later, or let go with 'berth forget'", rest[i].Object, rest[i].Reason)
 	}
 	if err := d.runHooks(ctx, afterEvents); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w\nThe objects are deleted, and the record is kept: delete again, with --no-hooks to do without the hook", err)
 	}
 	if err := d.dropTakeover(ctx); err != nil {
 		return nil, err

@@ -7,13 +7,18 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"net"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 )
+
+// renewalNotice is how long before a kept certificate expires a plan warns of it.
+const renewalNotice = 90 * 24 * time.Hour
 
 // keyring tells which of a chart's generated keys and certificates belong together.
 type keyring struct {
@@ -99,6 +104,23 @@ func (k *keyring) goesWithKept(value string) bool {
 	}
 	return slices.ContainsFunc(k.kept, func(kept keptCertificate) bool { return signs(authority, kept.fresh) }) ||
 		k.anyKept && !slices.ContainsFunc(k.added, func(c *x509.Certificate) bool { return signs(authority, c) })
+}
+
+// certificateFlaw says why the certificate in old no longer does the job of the one in fresh, if it does not.
+func certificateFlaw(old, fresh string, now time.Time) string {
+	kept, wanted := parseCertificate(old), parseCertificate(fresh)
+	switch {
+	case kept == nil || wanted == nil:
+		return ""
+	case now.After(kept.NotAfter):
+		return "it expired on " + kept.NotAfter.Format(time.DateOnly)
+	case slices.ContainsFunc(wanted.DNSNames, func(name string) bool { return !slices.Contains(kept.DNSNames, name) }),
+		slices.ContainsFunc(wanted.IPAddresses, func(ip net.IP) bool { return !slices.ContainsFunc(kept.IPAddresses, ip.Equal) }):
+		return "it lacks a name or address that the chart now asks for"
+	case kept.NotAfter.Sub(now) < min(renewalNotice, kept.NotAfter.Sub(kept.NotBefore)/3):
+		return "it expires on " + kept.NotAfter.Format(time.DateOnly)
+	}
+	return ""
 }
 
 func signs(authority, c *x509.Certificate) bool {

@@ -3,6 +3,9 @@ package release
 import (
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/client-go/util/cert"
 )
 
 // certificateChart gives a server, and on request a client, certificates from one generated authority.
@@ -40,5 +43,27 @@ func TestNewCertificateBesideAKeptAuthority(t *testing.T) {
 			}
 			b.idle(chartInput(path, values, "client=client"))
 		})
+	}
+}
+
+func TestKeptCertificateThatNoLongerServes(t *testing.T) {
+	t.Parallel()
+	issue := func(names ...string) string {
+		certificate, _, err := cert.GenerateSelfSignedCertKey("shop", nil, names)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(certificate)
+	}
+	// It lasts a year.
+	kept, renamed := issue(), issue("shop.example.com")
+	for _, c := range []struct {
+		fresh  string
+		months int
+		want   string
+	}{{kept, 0, ""}, {"a password", 13, ""}, {renamed, 0, "it lacks a name"}, {kept, 11, "it expires on"}, {kept, 13, "it expired on"}} {
+		if got := certificateFlaw(kept, c.fresh, time.Now().AddDate(0, c.months, 0)); !strings.HasPrefix(got, c.want) || c.want == "" && got != "" {
+			t.Errorf("after %d months: got %q, want %q", c.months, got, c.want)
+		}
 	}
 }

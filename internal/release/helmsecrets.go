@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -130,7 +131,9 @@ func (k *keeper) keepSecret(g chart.Generated) error {
 	k.keys.keep(secret, fresh, old)
 	k.replace(fresh, old)
 	message := "the chart generates this value anew on each render, so the live one is kept; --rotate-secrets replaces it"
-	if !fitsPattern(old, fresh, decodedAt(g.Path, g.Other)) {
+	if flaw := certificateFlaw(old, fresh, time.Now()); flaw != "" {
+		message = "the chart generates this certificate anew on each render, so the live one is kept, although " + flaw + "; --rotate-secrets replaces it"
+	} else if !fitsPattern(old, fresh, decodedAt(g.Path, g.Other)) {
 		message = "the chart generates part of this value anew on each render, so all of the live one is kept, " +
 			"although the rest of it has changed and that change is not applied; --rotate-secrets replaces it"
 	}
