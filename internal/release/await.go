@@ -116,7 +116,7 @@ func (d *draft) waitReady(ctx context.Context, objects []*unstructured.Unstructu
 		if i < 0 {
 			continue
 		}
-		d.Progress.Send(w.Object, progress.Warning, w.Reason)
+		d.Progress.Send("", progress.Warning, w.Reason)
 		if !d.Forecast.Ignore {
 			go func() {
 				if err := d.watchWedge(waiting, objects[i], w); err != nil {

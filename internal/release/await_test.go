@@ -88,4 +88,5 @@ func TestRollbackThatWedgesSaysWhyAndGivesUp(t *testing.T) {
 		t.Error("there was no warning")
 	}
 	b.expectRevision(3, Failed)
+	b.contains(fmt.Sprint(b.done(b.release().Rollback(t.Context(), 0)).Notes), "Name revision 1 to try that again")
 }

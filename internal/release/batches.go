@@ -110,7 +110,7 @@ func (r *batchRun) awaitOthers(ctx context.Context, group *errgroup.Group) {
 	if r.NoWait {
 		return
 	}
-	objects := r.awaited(slices.DeleteFunc(slices.Clone(r.steps), func(s *step) bool { return s.applied == nil }))
+	objects := r.awaited(slices.DeleteFunc(slices.Clone(r.steps), func(s *step) bool { return s.applied == nil || r.record.Stuck[s.Object] != "" }))
 	r.othersStarting.Store(true)
 	group.Go(func() error {
 		defer r.othersStarting.Store(false)

@@ -45,6 +45,9 @@ func (r *Release) planReturn(ctx context.Context, rec *record, number int, opera
 		d.plan.RollbackTo = target.RollbackTo
 		d.note("Revision %d is already a rollback to revision %d. Name a revision to go elsewhere.", target.Number, target.RollbackTo)
 	}
+	if failed := rec.current().RollbackTo; number == 0 && failed != 0 && failed != d.plan.RollbackTo {
+		d.note("The rollback to revision %d failed, so this returns to the last ready one. Name revision %[1]d to try that again.", failed)
+	}
 	if err := d.planStored(ctx, target.Number); err != nil {
 		return nil, err
 	}
