@@ -56,7 +56,7 @@ func (l Location) Caret(line Line) int {
 		return 0
 	case l.Column <= end:
 		return l.Column
-	case masked:
+	case masked || l.Column == end+1: // The end of a file is one past its last line break.
 		return end
 	}
 	return 0

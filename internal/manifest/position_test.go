@@ -11,6 +11,7 @@ func TestCaretStaysInTheExcerpt(t *testing.T) {
 		{Line{3, `{"é": ` + Hidden}, 9, 7},
 		{Line{3, `{"é": ` + Hidden}, 80, 7},
 		{Line{3, `{"a": 1`}, 8, 8},
+		{Line{3, `{"a": 1`}, 9, 8},
 		{Line{3, `{"a": "cut`}, 30, 0},
 		{Line{2, "a neighbour"}, 2, 0},
 	} {

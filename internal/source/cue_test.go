@@ -233,3 +233,8 @@ func TestCUEFolderNamesTheFilesThatItLeavesOut(t *testing.T) {
 	const reason = ": cue export leaves out a file of this name"
 	wantSummary(t, load(t, Options{}, "."), "_draft.cue"+reason, "a_tool.cue"+reason)
 }
+
+func TestCUEObjectWithMiscasedTypeIsNotDropped(t *testing.T) {
+	enter(t, "-- a.cue --\n"+`a: {ApiVersion: "v1", Kind: "Namespace", metadata: name: "a"}`)
+	wantSummary(t, load(t, Options{}, "a.cue"), "a.cue:1:17 not-an-object")
+}

@@ -168,3 +168,11 @@ func TestAliasLimitHoldsForKustomizeAndCUEValues(t *testing.T) {
 	wantSummary(t, load(t, Options{}, "k"), "k/a.yaml:6:20 limit")
 	wantSummary(t, load(t, Options{Values: chart.Values{Files: []string{"k/a.yaml"}}}, "a.cue"), "k/a.yaml:6:20 limit")
 }
+
+func TestPatchWithoutATargetIsPlaced(t *testing.T) {
+	const patch = "{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}\n"
+	for patches, place := range map[string]string{"- path: p.yaml\n": "p.yaml:1:52", "- patch: |\n    " + patch: "kustomization.yaml:4:56"} {
+		enter(t, "-- a.yaml --\n"+configMap("a")+"-- p.yaml --\n"+patch+"-- kustomization.yaml --\nresources: [a.yaml]\npatches:\n"+patches)
+		wantSummary(t, load(t, Options{}, "."), place+" kustomize")
+	}
+}

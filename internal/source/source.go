@@ -143,8 +143,11 @@ func (l *loader) checkOptions() error {
 		return &UsageError{"-t and -e are for CUE, and no source is CUE"}
 	case !hasCUE && !hasChart && len(values.Files) > 0:
 		return &UsageError{"--values is for CUE and charts, and no source is either"}
-	case !hasChart && len(values.Set)+len(values.SetString)+len(values.SetFile)+len(values.SetJSON)+len(values.SetLiteral) > 0:
+	case !hasChart && values.Sets():
 		return &UsageError{"--set and its variants are for charts, and no source is one; CUE takes -t and --values"}
+	}
+	if err := l.options.Target.Validate(); hasChart && err != nil {
+		return &UsageError{"--kube-version: " + err.Error()}
 	}
 	return nil
 }

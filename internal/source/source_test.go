@@ -267,3 +267,11 @@ func TestAnyShuffleRendersTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestChartForNoVersionIsWrongUsage(t *testing.T) {
+	enter(t, takesValues)
+	_, err := Load(t.Context(), []string{"chart"}, Options{Target: chart.Target{KubeVersion: "new"}})
+	if _, ok := errors.AsType[*UsageError](err); !ok {
+		t.Errorf("got %v", err)
+	}
+}

@@ -14,11 +14,25 @@ import (
 // defaultKubeVersion is that of the Kubernetes libraries that berth is built with.
 const defaultKubeVersion = "v1.37.0"
 
+// Validate returns an error if no chart can be rendered for the target.
+func (t Target) Validate() error {
+	_, err := t.kubeVersion()
+	return err
+}
+
+func (t Target) kubeVersion() (*common.KubeVersion, error) {
+	version, err := common.ParseKubeVersion(cmp.Or(t.KubeVersion, defaultKubeVersion))
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a Kubernetes version", t.KubeVersion)
+	}
+	return version, nil
+}
+
 // capabilitiesOf builds what templates know as .Capabilities.
 func capabilitiesOf(target Target, crds []*manifest.Object) (*common.Capabilities, error) {
-	version, err := common.ParseKubeVersion(cmp.Or(target.KubeVersion, defaultKubeVersion))
+	version, err := target.kubeVersion()
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a Kubernetes version", target.KubeVersion)
+		return nil, err
 	}
 	capabilities := common.DefaultCapabilities.Copy()
 	capabilities.KubeVersion = *version

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	helmchart "helm.sh/helm/v4/pkg/chart/v2"
@@ -75,6 +76,9 @@ func explainLoad(path string, err error) refusal {
 		file := filepath.Join(path, match[1])
 		data, _ := os.ReadFile(file) // A file in an archive keeps the parser's own words.
 		return explainYAML(ruleChart, file, data, err)
+	}
+	if fault, ok := strings.CutPrefix(err.Error(), "validation: chart.metadata."); ok {
+		return refuse(ruleChart, manifest.Position{File: filepath.Join(path, "Chart.yaml")}, "%s", fault)
 	}
 	return refuse(ruleChart, manifest.Position{File: path}, "cannot load the chart: %v", err)
 }

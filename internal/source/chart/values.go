@@ -34,8 +34,11 @@ type Values struct {
 }
 
 // Given reports whether there is any flag.
-func (v Values) Given() bool {
-	return len(v.Files)+len(v.SetJSON)+len(v.Set)+len(v.SetString)+len(v.SetFile)+len(v.SetLiteral) > 0
+func (v Values) Given() bool { return len(v.Files) > 0 || v.Sets() }
+
+// Sets reports whether there is --set or any of its variants.
+func (v Values) Sets() bool {
+	return len(v.SetJSON)+len(v.Set)+len(v.SetString)+len(v.SetFile)+len(v.SetLiteral) > 0
 }
 
 // merge mirrors Helm's values.Options.MergeValues, whose package would bring in

@@ -36,7 +36,7 @@ func isObject(content map[string]any) bool {
 	_, hasVersion := content["apiVersion"].(string)
 	_, hasKind := content["kind"].(string)
 	if _, hasMetadata := content["metadata"].(map[string]any); hasMetadata {
-		return hasVersion || hasKind
+		return hasVersion || hasKind || document.FoldedKey(content, "apiVersion") != "" && document.FoldedKey(content, "kind") != ""
 	}
 	return hasVersion && hasKind && len(content) > 2 && (content["name"] == nil || content["spec"] != nil || content["data"] != nil)
 }

@@ -28,7 +28,7 @@ var bodyKeys = []string{"spec", "data", "stringData", "binaryData", "rules", "su
 func (p *part) collect(d *Document, value any, path manifest.Path, list map[string]any) {
 	refuse := func(at manifest.Path, message string) {
 		finding := manifest.Finding{Severity: manifest.Error, Rule: RuleNotAnObject, Location: d.Locate(at), Message: message}
-		if content, _ := value.(map[string]any); !ResemblesObject(content) {
+		if content, _ := value.(map[string]any); !resemblesObject(content) {
 			// Nothing says that it is not a password, or the tail of a Secret.
 			finding.Excerpt = nil
 		}
@@ -46,7 +46,7 @@ func (p *part) collect(d *Document, value any, path manifest.Path, list map[stri
 			refuse(path.Key("kind"), "this configures a tool, and is not an object that a cluster takes")
 			return
 		}
-		p.isManifest = p.isManifest || ResemblesObject(v)
+		p.isManifest = p.isManifest || resemblesObject(v)
 		if items, ok := Items(v); ok {
 			p.isManifest = true
 			p.collect(d, items, path.Key("items"), v)
@@ -85,7 +85,7 @@ func InheritType(item, list map[string]any) {
 // Unidentified says why content is not an object, and at which key. The
 // message is empty if it is one.
 func Unidentified(content map[string]any) (key, message string) {
-	if content["apiVersion"] == nil && content["kind"] == nil && !ResemblesObject(content) {
+	if content["apiVersion"] == nil && content["kind"] == nil && !resemblesObject(content) {
 		return "kind", "this is not a Kubernetes object: it has no apiVersion and no kind"
 	}
 	for _, key := range []string{"apiVersion", "kind"} {
@@ -95,7 +95,7 @@ func Unidentified(content map[string]any) (key, message string) {
 		if _, present := content[key]; present {
 			return key, key + " must be a string, and not empty"
 		}
-		if written := foldedKey(content, key); written != "" {
+		if written := FoldedKey(content, key); written != "" {
 			return written, key + " is missing: it is written " + written + " here"
 		}
 		return key, key + " is missing"
@@ -106,14 +106,14 @@ func Unidentified(content map[string]any) (key, message string) {
 	return "", ""
 }
 
-// ResemblesObject reports whether content is an object, or a broken one rather
+// resemblesObject reports whether content is an object, or a broken one rather
 // than some other data.
-func ResemblesObject(content map[string]any) bool {
+func resemblesObject(content map[string]any) bool {
 	version, _ := content["apiVersion"].(string)
 	if kind, _ := content["kind"].(string); kind != "" && version != "" {
 		return true
 	}
-	has := func(key string) bool { return foldedKey(content, key) != "" }
+	has := func(key string) bool { return FoldedKey(content, key) != "" }
 	metadata, _ := content["metadata"].(map[string]any)
 	hasBody := slices.ContainsFunc(bodyKeys, has)
 	switch {
@@ -127,8 +127,8 @@ func ResemblesObject(content map[string]any) bool {
 	}
 }
 
-// foldedKey returns the key as content spells it, whatever its case.
-func foldedKey(content map[string]any, key string) string {
+// FoldedKey returns the key as content spells it, whatever its case, or "".
+func FoldedKey(content map[string]any, key string) string {
 	for written := range content {
 		if strings.EqualFold(written, key) {
 			return written

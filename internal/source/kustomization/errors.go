@@ -21,12 +21,15 @@ func (b *build) explain(err error) []manifest.Finding {
 	if findings := b.brokenFiles(message); len(findings) > 0 {
 		return findings
 	}
-	finding := manifest.Finding{Severity: manifest.Error, Rule: Rule, Message: b.reword(message)}
-	finding.File = b.folder
+	finding := manifest.ErrorAt(Rule, manifest.Position{File: b.folder}, b.reword(message))
 	// The innermost kustomization that the error quotes is the one at fault.
 	innermost := slices.Clone(b.allPieces())
 	slices.Reverse(innermost)
-	if found, ok := searchKustomizations(innermost, func(path manifest.Path, value any) bool { return quotes(message, path, value) }); ok {
+	if i := slices.IndexFunc(innermost, func(p piece) bool { return lacksTarget(message, p) }); i >= 0 {
+		finding.Location = innermost[i].Locate(manifest.PathOf("metadata", "name"))
+		finding.Message = fmt.Sprintf("this patch is for %s/%s, and no one resource has its apiVersion, kind, name and namespace",
+			innermost[i].text("kind"), innermost[i].text("metadata", "name"))
+	} else if found, ok := searchKustomizations(innermost, func(path manifest.Path, value any) bool { return quotes(message, path, value) }); ok {
 		finding.Location = found.Locate(found.path)
 		if strings.HasPrefix(found.path[0].Key, "patches") {
 			// An inline patch may be for a Secret.
@@ -36,6 +39,13 @@ func (b *build) explain(err error) []manifest.Finding {
 		finding.Position = manifest.Position{File: b.display(b.files[0].path), Line: 1, Column: 1}
 	}
 	return []manifest.Finding{finding}
+}
+
+// lacksTarget reports whether a message says that p is a patch which matches nothing.
+func lacksTarget(message string, p piece) bool {
+	_, id, _ := strings.Cut(message, "failed to find unique target for patch ")
+	kind, name := p.text("kind"), p.text("metadata", "name")
+	return name != "" && strings.HasPrefix(id, kind+".") && strings.Contains(id, "/"+name+"."+cmp.Or(p.text("metadata", "namespace"), "[noNs]"))
 }
 
 // brokenFiles reads again the files that the error may be about, for errors
