@@ -118,3 +118,13 @@ func TestRedact(t *testing.T) {
 		}
 	}
 }
+
+func TestRedactLeavesNamesWhole(t *testing.T) {
+	secret := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Secret", "stringData": map[string]any{"user": "admin", "password": "hunter2"},
+	}}
+	got := Redact("vault-admin .admin-password -uadmin admin:hunter2@db db-hunter2", secret)
+	if want := "vault-admin .admin-password -u(hidden) (hidden):(hidden)@db db-(hidden)"; got != want {
+		t.Errorf("got %s", got)
+	}
+}

@@ -15,6 +15,8 @@ const (
 	minBare = 4
 	// minLine is the shortest line of a longer value that is removed by itself.
 	minLine = 8
+	// maxWord is the longest value that may be an ordinary word, such as a user's name.
+	maxWord = 9
 )
 
 // Redact removes from text the values of the Secrets among objects, whether
@@ -39,10 +41,13 @@ func redact(text string, forms []string) string {
 			if i < 0 {
 				break
 			}
-			for j := range len(form) {
-				hidden[from+i+j] = true
+			start := from + i
+			if from = start + len(form); isWordOfName(text, start, from) {
+				continue
 			}
-			from += i + len(form)
+			for j := start; j < from; j++ {
+				hidden[j] = true
+			}
 		}
 	}
 	var b strings.Builder
@@ -55,6 +60,17 @@ func redact(text string, forms []string) string {
 		}
 	}
 	return b.String()
+}
+
+// isWordOfName reports whether text[start:end] is a short word that a hyphen
+// joins to another, as in admin-password. Blanking it would ruin the name, and
+// tell whoever knows the name what the value is.
+func isWordOfName(text string, start, end int) bool {
+	isLetter := func(i int) bool { return i >= 0 && i < len(text) && 'a' <= text[i] && text[i] <= 'z' }
+	if end-start > maxWord || strings.Trim(text[start:end], "abcdefghijklmnopqrstuvwxyz") != "" {
+		return false
+	}
+	return isLetter(start-2) && text[start-1] == '-' || isLetter(end+1) && text[end] == '-'
 }
 
 // secretForms returns each way in which a message may hold the object's values.
