@@ -5,4 +5,5 @@
   language: system
   # A changed file is often only part of a source, such as a chart or a CUE package.
   pass_filenames: false
-  files: \.(ya?ml|json|cue|tpl)$
+  # A deleted file can break a source too, and so can one of any type that it reads.
+  always_run: true

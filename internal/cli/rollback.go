@@ -15,8 +15,10 @@ func newRollbackCommand(a *app) *cobra.Command {
 		Short: "Go back to an earlier revision",
 		Long: `Apply an earlier revision's manifests as a new revision, planned like any other.
 
-The default is the last revision that was ready before the current one. Straight
-after a rollback it is that same rollback, so the command is safe to repeat.
+The default is the last revision that was ready before the current one, and that
+has other manifests. Straight after a rollback it is that same rollback, so the
+command is safe to repeat.
+
 A rollback never runs a Job, and is never refused on a forecast.`,
 		Example: `  berth rollback shop
   berth rollback shop 4 --yes`,

@@ -58,18 +58,22 @@ func rollouts(style Style, status *release.Status) []string {
 	return append(sections, ways.String())
 }
 
-func writeRollout(w io.Writer, style Style, workload release.WorkloadStatus) {
-	r := workload.Rollout
+func rolloutPlace(r *release.RolloutStatus) string {
 	place := fmt.Sprintf("step %d of %d", r.Step, len(r.Steps))
 	switch {
 	case r.Step == 0:
-		place = "not started"
+		return "not started"
 	case r.Step > len(r.Steps):
-		place = "finished"
+		return "finished"
 	case !r.WaitUntil.IsZero():
-		place += ", waiting until " + timestamp(r.WaitUntil)
+		return place + ", waiting until " + timestamp(r.WaitUntil)
 	}
-	fmt.Fprintf(w, "%s: %s %s\n", style.Bold(workload.Object), place, style.Dim("(rollout "+r.ID+")"))
+	return place
+}
+
+func writeRollout(w io.Writer, style Style, workload release.WorkloadStatus) {
+	r := workload.Rollout
+	fmt.Fprintf(w, "%s: %s %s\n", style.Bold(workload.Object), rolloutPlace(r), style.Dim("(rollout "+r.ID+")"))
 	steps := make([]string, len(r.Steps))
 	for i, step := range r.Steps {
 		if steps[i] = style.Text(step); i+1 == r.Step {

@@ -38,13 +38,14 @@ type htmlPage struct {
 	MapNote   string
 	Findings  []manifest.Finding
 	Notes     []string
+	WaysOn    []string
 	Changes   []release.Change
 }
 
 type htmlVerdict struct {
 	forecast.Workload
 	Lead      string
-	Sentences []string
+	Sentences []sentence
 	Map       *nodeMap
 }
 
@@ -69,7 +70,7 @@ func StatusHTML(w io.Writer, status *release.Status, cluster *snapshot.Snapshot,
 		Title: "Release " + status.Release, Place: statusFacts(status), Tone: string(status.State),
 		Summary:   strings.Join(append([]string{fmt.Sprintf("Revision %d is %s.", status.Revision, status.State)}, statusRemarks(status)...), " "),
 		MapNote:   "New pods have their workload's newest template.",
-		Workloads: status.Workloads, Problems: status.Problems, Notes: slices.Concat(rolloutNotes(status), status.Notes, status.WaysOn),
+		Workloads: status.Workloads, Problems: status.Problems, Notes: slices.Concat(rolloutNotes(status), status.Notes), WaysOn: status.WaysOn,
 	}
 	page.draw(cluster, runningPods(status), stuck, len(status.Workloads))
 	return page.write(w)
@@ -79,7 +80,7 @@ func rolloutNotes(status *release.Status) []string {
 	var notes []string
 	for _, workload := range status.Workloads {
 		if rollout := workload.Rollout; rollout != nil {
-			notes = append(notes, fmt.Sprintf("%s has the steps: %s.", workload.Object, strings.Join(rollout.Steps, ", ")))
+			notes = append(notes, fmt.Sprintf("%s: %s. The steps are: %s.", workload.Object, rolloutPlace(rollout), strings.Join(rollout.Steps, ", ")))
 			for _, note := range rollout.Notes {
 				notes = append(notes, workload.Object+": "+note)
 			}

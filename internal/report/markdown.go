@@ -77,14 +77,19 @@ func (c *comment) section(title string, items []string, room int) {
 func (c *comment) verdict(workload forecast.Workload) string {
 	text := fmt.Sprintf("- **%s** %s", workload.Verdict, codeSpan(workload.Object))
 	headline, details := explanation(workload)
-	text += spaceBefore(c.prose(headline)) + "\n"
-	for _, detail := range details {
-		text += "  - " + c.prose(detail) + "\n"
-	}
+	text += spaceBefore(c.prose(headline)) + "\n" + c.list(details, "  ")
 	for _, remedy := range workload.Remedies {
 		text += "  - **Simulated remedy:** " + c.prose(remedy) + "\n"
 	}
 	return text
+}
+
+func (c *comment) list(sentences []sentence, indent string) string {
+	var b strings.Builder
+	for _, s := range sentences {
+		b.WriteString(indent + "- " + c.prose(s.Text) + "\n" + c.list(s.Under, indent+"  "))
+	}
+	return b.String()
 }
 
 func (c *comment) finding(finding manifest.Finding) string {

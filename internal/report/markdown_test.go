@@ -74,3 +74,18 @@ func TestMarkdownKeepsMarkupInCode(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExplanationKeepsItsNesting(t *testing.T) {
+	plan := wedgedPlan(3)
+	plan.Forecast[0].Details = []string{"No node:", "  Two are full.", "    Nodes: a and b.", "  One is cordoned.", "None may leave."}
+	var comment strings.Builder
+	if err := PlanMarkdown(&comment, plan); err != nil {
+		t.Fatal(err)
+	}
+	if want := "  - No node:\n    - Two are full.\n      - Nodes: a and b.\n    - One is cordoned.\n  - None may leave.\n"; !strings.Contains(comment.String(), want) {
+		t.Errorf("the comment lacks:\n%s\nin:\n%s", want, &comment)
+	}
+	if want := "<li>Two are full.<ul><li>Nodes: a and b.</li></ul></li>"; !strings.Contains(planPage(t, plan), want) {
+		t.Errorf("the page lacks %s", want)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/berth-k8s/berth/internal/forecast"
 	"github.com/berth-k8s/berth/internal/manifest"
@@ -13,19 +14,39 @@ import (
 // A page is read from the top, so Markdown and HTML put the worst first.
 
 // explanation is a forecast as what follows the object's name, and the sentences after that.
-func explanation(workload forecast.Workload) (headline string, details []string) {
-	details = slices.Clone(workload.Details)
+func explanation(workload forecast.Workload) (headline string, sentences []sentence) {
+	details := slices.Clone(workload.Details)
 	for _, victim := range workload.Victims[:min(len(workload.Victims), maxVictims)] {
-		sentence := fmt.Sprintf("It preempts %s on %s", victim.Pod, victim.Node)
+		text := fmt.Sprintf("It preempts %s on %s", victim.Pod, victim.Node)
 		if victim.Stranded {
-			sentence += ", which does not run again"
+			text += ", which does not run again"
 		}
-		details = append(details, sentence+".")
+		details = append(details, text+".")
 	}
 	if rest := len(workload.Victims) - maxVictims; rest > 0 {
 		details = append(details, fmt.Sprintf("It preempts %s.", count(rest, "more pod")))
 	}
-	return cmp.Or(workload.Headline, workload.Reason), append(details, workload.Notes...)
+	return cmp.Or(workload.Headline, workload.Reason), nest(append(details, workload.Notes...))
+}
+
+// sentence is a line of an explanation, with those that enlarge on it.
+type sentence struct {
+	Text  string
+	Under []sentence
+}
+
+// nest puts each line under the last one that is indented less.
+func nest(lines []string) []sentence {
+	indent := func(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+	var sentences []sentence
+	for len(lines) > 0 {
+		end := 1
+		for end < len(lines) && indent(lines[end]) > indent(lines[0]) {
+			end++
+		}
+		sentences, lines = append(sentences, sentence{strings.TrimLeft(lines[0], " "), nest(lines[1:end])}), lines[end:]
+	}
+	return sentences
 }
 
 func byVerdict(workloads []forecast.Workload) []forecast.Workload {
