@@ -7,8 +7,8 @@ func newCompletionCommand(a *app) *cobra.Command {
 		Use:   "completion (bash | zsh | fish | powershell)",
 		Short: "Print a shell's completion script",
 		Long: `Print a shell's completion script. It completes commands and flags, contexts
-from your kubeconfig, and releases, revisions, nodes and namespaces from the
-cluster.
+from your kubeconfig, and releases, revisions, workloads, nodes and namespaces
+from the cluster.
 
 For kubectl to complete "kubectl berth", put a link to berth named
 kubectl_complete-berth on your PATH.`,

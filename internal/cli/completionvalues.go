@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -44,6 +45,10 @@ func (a *app) addCompletions(root *cobra.Command) {
 		case cmd.ValidArgsFunction != nil:
 		case cmd.Name() == "nodes":
 			cmd.ValidArgsFunction = a.completeFrom(namesOf("nodes"))
+		case cmd.Name() == "why":
+			cmd.ValidArgsFunction = a.completeFrom(inTurn(workloadNames))
+		case cmd.Use == cmd.Name() && !cmd.HasSubCommands():
+			cmd.ValidArgsFunction = cobra.NoFileCompletions
 		case strings.HasSuffix(cmd.Use, " RELEASE [REVISION]"):
 			cmd.ValidArgsFunction = a.completeFrom(inTurn(releaseNames, revisionNumbers))
 		case strings.HasPrefix(cmd.Use, cmd.Name()+" RELEASE"):
@@ -119,6 +124,21 @@ func releaseNames(ctx context.Context, client *cluster.Client, _ []string) ([]st
 	var names []string
 	for _, summary := range listing.Releases {
 		names = append(names, summary.Release)
+	}
+	return names, nil
+}
+
+// workloadNames lists the namespace's long-running workloads, as KIND/NAME.
+func workloadNames(ctx context.Context, client *cluster.Client, _ []string) ([]string, error) {
+	var names []string
+	for _, kind := range []string{"deployment", "statefulset", "daemonset"} {
+		items, err := client.ListMetadata(ctx, appsv1.SchemeGroupVersion.WithResource(kind+"s"), client.Namespace, metav1.ListOptions{})
+		if err != nil {
+			return names, err
+		}
+		for i := range items {
+			names = append(names, kind+"/"+items[i].Name)
+		}
 	}
 	return names, nil
 }

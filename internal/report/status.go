@@ -36,7 +36,7 @@ func Status(w io.Writer, style Style, status *release.Status) {
 		fmt.Fprintf(&problems, "%s: %s\n", style.Yellow(problem.Object), strings.Join(cleanLines(problem.Message), "\n    "))
 	}
 	writeNotes(&notes, style, status.Notes)
-	writeSections(w, append([]string{head.String(), workloads.String(), problems.String(), notes.String()}, rollouts(style, status)...)...)
+	writeSections(w, append([]string{style.wrap(head.String()), workloads.String(), problems.String(), notes.String()}, rollouts(style, status)...)...)
 }
 
 func batchText(batch int) string {
