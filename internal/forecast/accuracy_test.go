@@ -25,16 +25,18 @@ type score struct {
 	total, hedges, remediesOK int
 }
 
+// firstBatched is where the seeds of the batched scenarios start.
+const firstBatched = 100_000
+
 // TestAccuracy forecasts random scenarios, and then runs them on the real
-// controllers and scheduler. BERTH_ACCURACY is how many, and
-// BERTH_ACCURACY_SEED the first one's seed.
+// controllers and scheduler. BERTH_ACCURACY is how many, BERTH_ACCURACY_BATCHED how
+// many more berth rolls out in batches, and BERTH_ACCURACY_SEED the first seed.
 func TestAccuracy(t *testing.T) {
 	t.Parallel()
-	scenarios := 8
+	plain, batched := 8, 0
 	if sandboxtest.Long() {
-		scenarios = 300
+		plain, batched = 300, 40
 	}
-	scenarios, first := setting(t, "BERTH_ACCURACY", scenarios), setting(t, "BERTH_ACCURACY_SEED", 0)
 	lab := newLab(t)
 	for _, class := range []*schedulingv1.PriorityClass{
 		{ObjectMeta: metav1.ObjectMeta{Name: "high"}, Value: 1000},
@@ -44,21 +46,32 @@ func TestAccuracy(t *testing.T) {
 		must(t, err)
 	}
 
+	first := setting(t, "BERTH_ACCURACY_SEED", 0)
+	t.Log("at once:", lab.compare(t, first, setting(t, "BERTH_ACCURACY", plain), func(story) bool { return true }, (*score).try))
+	t.Log("in batches:", lab.compare(t, firstBatched+first, setting(t, "BERTH_ACCURACY_BATCHED", batched), story.takesSteps, (*score).tryInBatches))
+}
+
+// compare tries the scenarios that suit, side by side, and sums up how they went.
+func (l *lab) compare(t *testing.T, first, scenarios int, suits func(story) bool, try func(*score, *bench, int)) string {
 	s := &score{answers: map[string]int{}}
 	var group sync.WaitGroup
-	for seed := first; seed < first+scenarios; seed++ {
-		lab.enter()
+	for seed, left := first, scenarios; left > 0; seed++ {
+		story := newStory(seed)
+		if !suits(story) {
+			continue
+		}
+		left--
+		l.enter()
 		group.Go(func() {
-			defer lab.leave()
-			story := newStory(seed)
-			t.Run(story.name, func(t *testing.T) { s.try(lab.open(t, story), seed) })
+			defer l.leave()
+			t.Run(story.name, func(t *testing.T) { try(s, l.open(t, story), seed) })
 		})
 	}
 	group.Wait()
-	t.Logf("%d scenarios, by forecast/outcome: %v; %d remedies applied and completed", s.total, s.answers, s.remediesOK)
 	if scenarios >= 100 && s.hedges*10 > s.total {
 		t.Errorf("%d of %d answers are hedges, which is more than one in ten", s.hedges, s.total)
 	}
+	return fmt.Sprintf("%d scenarios, by forecast/outcome: %v; %d remedies applied and completed", s.total, s.answers, s.remediesOK)
 }
 
 func setting(t *testing.T, name string, otherwise int) int {
@@ -71,12 +84,11 @@ func setting(t *testing.T, name string, otherwise int) int {
 }
 
 func (s *score) try(b *bench, seed int) {
-	b.setUp()
-	change := b.inNamespace(b.story.change)
+	b.setUp(b.apply)
+	change := forecast.Change{Apply: b.inNamespace(b.story.change)}
 	result := b.forecast(change)
-	verdict := overall(result)
-	b.apply(change)
-	finished := b.outcome(verdict == forecast.Completes)
+	b.apply(change.Apply)
+	finished := b.outcome(overall(result) == forecast.Completes)
 	var again forecast.Result
 	if !finished {
 		// A pause can look like a wedge. If nothing stands in the way, it must end.
@@ -87,6 +99,17 @@ func (s *score) try(b *bench, seed int) {
 		}
 	}
 
+	s.record(b, result, finished)
+	if !finished && tryRemedy(b, again, seed) {
+		s.Lock()
+		s.remediesOK++
+		s.Unlock()
+	}
+}
+
+// record counts an answer, and fails the scenario if it was wrong.
+func (s *score) record(b *bench, result forecast.Result, finished bool) {
+	verdict := overall(result)
 	s.Lock()
 	s.total++
 	s.answers[fmt.Sprintf("%s/%s", verdict, map[bool]string{true: "completed", false: "wedged"}[finished])]++
@@ -96,11 +119,6 @@ func (s *score) try(b *bench, seed int) {
 	s.Unlock()
 	if verdict == forecast.Completes && !finished || verdict == forecast.Wedges && finished {
 		b.Fatalf("%s: the forecast was %s, and finished = %t\n%s", b.story, verdict, finished, b.describe(result))
-	}
-	if !finished && tryRemedy(b, again, seed) {
-		s.Lock()
-		s.remediesOK++
-		s.Unlock()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -136,6 +137,9 @@ func TestWhatPodsNeedToStart(t *testing.T) {
 		j.Annotations = map[string]string{manifest.HookAnnotation: events}
 		return objects{j, keys[0]}
 	}
+	role := func(verb string) *rbacv1.Role {
+		return &rbacv1.Role{ObjectMeta: meta("web"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{verb}}}}
+	}
 	recorded := func(_ *snapshot.Snapshot, c *forecast.Change, _ *forecast.Options) { c.Attempt = forecast.Fresh }
 	runSituations(t, []situation{
 		{name: "a hook runs before its Secret", cluster: one, apply: hook("pre-install"), adjust: recorded, want: forecast.Wedges, says: "applied only once this has finished"},
@@ -153,6 +157,8 @@ func TestWhatPodsNeedToStart(t *testing.T) {
 				}
 			},
 		},
+		{name: "one that a pod has the right to make", cluster: one, apply: objects{role("create"), needs(false)}, want: forecast.Unknown, says: "Role/shop/web may create it"},
+		{name: "a right to read is not that", cluster: one, apply: objects{role("get"), needs(false)}, want: forecast.Wedges},
 		{name: "an optional one", cluster: one, apply: objects{needs(true)}, want: forecast.Completes},
 		{name: "one in the cluster", cluster: []objects{workers(1), keys}, apply: objects{needs(false)}, want: forecast.Completes},
 		{name: "one in the input", cluster: one, apply: append(objects{needs(false)}, keys...), want: forecast.Completes},

@@ -31,9 +31,9 @@ func (f *forecaster) edits(s *subject, stall *simulate.Stall) [][]series {
 	var groups [][]series
 	switch o := f.base.workloads[s.index].Object.(type) {
 	case *appsv1.Deployment:
-		if live := replicasOf(f.base.workloads[s.index].Live); live != nil && stall.Wait != nil && stall.Wait.Kind == simulate.Rescaling {
-			text := fmt.Sprintf("keep spec.replicas at %d until this rollout has finished", *live)
-			groups = append(groups, []series{single(edited(s, text, []string{"spec"}, map[string]any{"replicas": int64(*live)}))})
+		if wait := stall.Wait; wait != nil && wait.Kind == simulate.Rescaling {
+			text := fmt.Sprintf("set spec.replicas back to %d until this rollout has finished", wait.Replicas)
+			groups = append(groups, []series{single(edited(s, text, []string{"spec"}, map[string]any{"replicas": int64(wait.Replicas)}))})
 		}
 		if stall.Hold != "" {
 			groups = append(groups, rollingEdits(s, o))

@@ -46,7 +46,7 @@ func TestDeployments(t *testing.T) {
 		name: "Recreate ends a wedged rollout", cluster: halfWay, apply: recreating(3), want: forecast.Completes,
 	}, {
 		name: "unless the replicas change with it", cluster: halfWay, apply: recreating(2),
-		want: forecast.Wedges, says: "does neither", remedies: []string{"keep spec.replicas at 3"},
+		want: forecast.Wedges, says: "does neither", remedies: []string{"spec.replicas back to 3"},
 	}, {
 		name: "three repelling replicas on three nodes", cluster: threeRepelling(), apply: objects{deployment("web", 3, repelling("2"))},
 		want: forecast.Wedges, says: "maxUnavailable 25% of 3 rounds down to 0", remedies: []string{"maxUnavailable to 1", "Recreate", "add 1 node like n1"},
@@ -123,6 +123,25 @@ func TestOtherKinds(t *testing.T) {
 		{name: "a Job that is too big", cluster: []objects{workers(1)}, apply: objects{job("web", 1, big)}, want: forecast.Wedges, says: "0 of 1 pod run"},
 		{name: "a bare pod", cluster: []objects{workers(1)}, apply: objects{podOf(big, "web", "", "", "", nil)}, want: forecast.Wedges, says: "too little cpu"},
 		{name: "a pod that names its node", cluster: []objects{workers(1)}, apply: objects{podOf(big, "web", "n1", "", "", nil)}, want: forecast.Wedges, says: "kubelet"},
+	})
+}
+
+func TestOrphansAreAdopted(t *testing.T) {
+	// orphaned deletes a workload and leaves what it owned.
+	orphaned := func(all objects) []objects {
+		for _, o := range all[1:] {
+			if owned := o.(metav1.Object); owned.GetOwnerReferences()[0].Name == "web" {
+				owned.SetOwnerReferences(nil)
+				owned.GetLabels()["app"] = "web"
+			}
+		}
+		return []objects{workers(2), all[1:]}
+	}
+	v1, v2 := repelling("1"), repelling("2")
+	runSituations(t, []situation{
+		{name: "StatefulSet", cluster: orphaned(running(statefulSet("web", 2, v1), "n1", "n2")), apply: objects{statefulSet("web", 2, v2)}, want: forecast.Completes},
+		{name: "DaemonSet", cluster: orphaned(running(daemonSet("web", v1), "n1", "n2")), apply: objects{daemonSet("web", v2)}, want: forecast.Completes},
+		{name: "Deployment", cluster: orphaned(running(deployment("web", 2, v1), "n1", "n2")), apply: objects{deployment("web", 2, v1)}, want: forecast.Completes, says: "no new pod"},
 	})
 }
 

@@ -25,6 +25,8 @@ type story struct {
 	setup  [3][]runtime.Object
 	cordon string
 	change []runtime.Object
+	// updates says that the change gives a running workload a new template.
+	updates bool
 }
 
 // author draws a story. Sizes are chosen so that the change only just fits, or
@@ -84,6 +86,7 @@ func newStory(seed int) story {
 	if a.before != nil {
 		a.setup[1] = append(a.setup[1], a.workload("web", a.replicas, a.before, policy))
 	}
+	a.updates = a.before != nil && a.before != a.after
 	a.change = append(a.change, a.workload("web", replicas, a.after, policy))
 	return a.story
 }

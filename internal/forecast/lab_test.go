@@ -103,7 +103,8 @@ func (l *lab) open(t *testing.T, s story) *bench {
 	return &bench{T: t, lab: l, story: s}
 }
 
-func (b *bench) setUp() {
+// setUp builds the scenario's cluster. install applies the workloads that then change.
+func (b *bench) setUp(install func([]*manifest.Object)) {
 	_, err := b.lab.Client.CoreV1().Namespaces().Create(b.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: b.story.name}}, metav1.CreateOptions{})
 	must(b, err)
 	b.addNodes(b.story.nodes)
@@ -111,8 +112,8 @@ func (b *bench) setUp() {
 		_, err := b.lab.Client.CoreV1().ServiceAccounts(b.story.name).Get(b.Context(), "default", metav1.GetOptions{})
 		return err
 	})
-	for _, stage := range b.story.setup {
-		b.apply(b.inNamespace(stage))
+	for i, apply := range []func([]*manifest.Object){b.apply, install, b.apply} {
+		apply(b.inNamespace(b.story.setup[i]))
 		b.await(restAfter, func(o runtime.Object) bool { return isDone(o) && !isLeaving(o) })
 	}
 	if b.story.cordon != "" {
@@ -203,7 +204,7 @@ func (b *bench) objects() []runtime.Object {
 	return objects
 }
 
-func (b *bench) forecast(change []*manifest.Object) forecast.Result {
+func (b *bench) forecast(change forecast.Change) forecast.Result {
 	objects := b.objects()
 	for i := range objects {
 		objects[i] = objects[i].DeepCopyObject()
@@ -211,24 +212,62 @@ func (b *bench) forecast(change []*manifest.Object) forecast.Result {
 	snap, err := snapshot.FromObjects(objects...)
 	must(b, err)
 	snap.ServerVersion = b.lab.version
-	result, err := forecast.Run(b.Context(), snap, forecast.Change{Apply: change}, forecast.Options{})
+	result, err := forecast.Run(b.Context(), snap, change, forecast.Options{})
 	must(b, err)
 	return result
 }
 
 // outcome reports whether what was last applied finishes.
 func (b *bench) outcome(expected bool) bool {
-	finished := func(o runtime.Object) bool {
+	return b.settles(expected, func(o runtime.Object) bool {
 		_, awaited := b.awaited[nameOf(o)]
 		return !awaited || isDone(o)
-	}
+	})
+}
+
+// settles reports whether every object comes to be finished.
+func (b *bench) settles(expected bool, finished func(runtime.Object) bool) bool {
 	if b.await(restAfter, finished) {
 		return true
 	}
 	// Waiting costs the control plane nothing, so another scenario may start.
 	b.lab.leave()
 	defer b.lab.enter()
-	return b.await(wedgedAfter, finished) || expected && b.await(patience, finished)
+	for before := ""; !b.await(wedgedAfter, finished); {
+		pods := b.podNames()
+		if pods == before || !b.endBackoff() {
+			return expected && b.await(patience, finished)
+		}
+		before = pods
+	}
+	return true
+}
+
+func (b *bench) podNames() string {
+	var names []string
+	for _, o := range b.objects() {
+		if _, isPod := o.(*corev1.Pod); isPod {
+			names = append(names, nameOf(o))
+		}
+	}
+	slices.Sort(names)
+	return fmt.Sprint(names)
+}
+
+// endBackoff touches each ReplicaSet that was last refused a pod, and reports
+// whether there was one. Its controller then tries again now, which after a burst
+// of refusals it would do only in up to 1,000 seconds.
+func (b *bench) endBackoff() (found bool) {
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"example.com/touched":%q}}}`, time.Now())
+	for _, o := range b.objects() {
+		if rs, ok := o.(*appsv1.ReplicaSet); ok && len(rs.Status.Conditions) > 0 {
+			_, err := b.lab.Client.AppsV1().ReplicaSets(rs.Namespace).Patch(b.Context(), rs.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+			must(b, err)
+			b.lab.changed.Store(b.story.name, time.Now())
+			found = true
+		}
+	}
+	return found
 }
 
 // await returns true once every object passes the test, and false once they have

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/internal/forecast"
 )
 
@@ -35,5 +37,23 @@ func BenchmarkAntiAffinityUpdate(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkManySmallWorkloads forecasts the install of 100 Deployments of one pod,
+// each with a Service, on 18 nodes.
+func BenchmarkManySmallWorkloads(b *testing.B) {
+	var apps objects
+	for i := range 100 {
+		t := template(fmt.Sprintf("app%d", i), "1", "10m")
+		apps = append(apps, deployment(t.Labels["app"], 1, t), &corev1.Service{ObjectMeta: meta(t.Labels["app"]), Spec: corev1.ServiceSpec{Selector: t.Labels}})
+	}
+	snap, change := snapshotOf(b, workers(18)), forecast.Change{Apply: manifests(b, apps...)}
+	b.ReportAllocs()
+	for b.Loop() {
+		result, err := forecast.Run(b.Context(), snap, change, forecast.Options{})
+		if err != nil || overall(result) != forecast.Completes {
+			b.Fatal(result, err)
+		}
 	}
 }

@@ -215,7 +215,7 @@ func (sc *scenario) addDisplaced(pods []*corev1.Pod) {
 func (sc *scenario) addRelabelledDaemons(before *snapshot.Snapshot, relabelled map[string]map[string]string) {
 	nodes := without(before.Nodes, func(n *corev1.Node) bool { _, ok := relabelled[n.Name]; return !ok })
 	for _, set := range before.DaemonSets {
-		id := manifest.ID{Group: manifest.DaemonSet.Group, Kind: manifest.DaemonSet.Kind, Namespace: set.Namespace, Name: set.Name}
+		id := idOf(manifest.DaemonSet, set.Namespace, set.Name)
 		follows := slices.ContainsFunc(nodes, func(old *corev1.Node) bool {
 			node := *old
 			node.Labels = relabelled[old.Name]

@@ -2,12 +2,10 @@ package forecast
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
 	"github.com/berth-k8s/berth/internal/manifest"
@@ -75,7 +73,7 @@ func (f *forecaster) checkReference(s *subject, w *Workload, ref reference) {
 	}
 
 	missing := fmt.Sprintf("%s is in neither the input nor the cluster%s", ref.id, where(at))
-	switch maker := f.maker(s, ref.id.Name); {
+	switch maker := f.maker(s, ref.id); {
 	case !f.snap.KnownIn(snapshot.Kind(ref.id.Kind), ref.id.Namespace):
 		if note := fmt.Sprintf("Its pods need %s, which is not in the input and could not be looked up.", ref.id); !slices.Contains(w.Notes, note) {
 			w.Notes = append(w.Notes, note)
@@ -117,31 +115,4 @@ func (f *forecaster) comesTooLate(s *subject, ref reference) bool {
 func (f *forecaster) keepsItsPlace(o *manifest.Object) bool {
 	on := func(event string) bool { return strings.Contains(o.Annotation(manifest.HookAnnotation), event) }
 	return !o.IsHook() || !on("post-") && (f.change.Attempt != Unrecorded || on("pre-install") && on("pre-upgrade"))
-}
-
-// maker names something in the change that might create an object of this name:
-// one that asks a controller for it, or else a custom resource or a Job.
-func (f *forecaster) maker(s *subject, name string) string {
-	found := ""
-	for _, o := range f.change.Apply {
-		switch kind := o.GroupKind(); {
-		case o.ID() == s.id || kind == manifest.NodeLabels:
-		case asksFor(o, name):
-			return o.String()
-		case found == "" && (!manifest.IsBuiltIn(kind) || kind == manifest.Job || kind == manifest.Pod && o.IsHook()):
-			found = o.String()
-		}
-	}
-	return found
-}
-
-// asksFor spots the two usual ways to ask for a certificate: by an annotation,
-// and by an Ingress's TLS section.
-func asksFor(o *manifest.Object, name string) bool {
-	tls, _, _ := unstructured.NestedSlice(o.Object, "spec", "tls")
-	return o.GroupKind() == manifest.Service && slices.Contains(slices.Collect(maps.Values(o.GetAnnotations())), name) ||
-		slices.ContainsFunc(tls, func(entry any) bool {
-			fields, _ := entry.(map[string]any)
-			return fields["secretName"] == name
-		})
 }

@@ -135,7 +135,7 @@ func deleteObjects(s *snapshot.Snapshot, ids []manifest.ID) {
 		return
 	}
 	named := func(kind schema.GroupKind, o metav1.Object) bool {
-		return slices.Contains(ids, manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: o.GetNamespace(), Name: o.GetName()})
+		return slices.Contains(ids, idOf(kind, o.GetNamespace(), o.GetName()))
 	}
 	owners := simulate.NewOwners(s)
 	s.Pods = without(s.Pods, func(p *corev1.Pod) bool { return named(manifest.Pod, p) || slices.Contains(ids, owners.Of(p)) })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/forecast/scheduler"
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
+	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
@@ -29,7 +30,7 @@ func (f *forecaster) judge(s *subject) Workload {
 	if t.failures == 0 {
 		w.Verdict, w.Headline = Completes, f.completion(s, outcome)
 		if outcome.Throttled {
-			w.Notes = append(w.Notes, "A full quota refuses some of its pods on the way. Its controller then backs off, which can add minutes.")
+			w.Notes = append(w.Notes, "A full quota refuses some of its pods on the way. Its controller then backs off, which can add up to 17 minutes a pod.")
 		}
 		if outcome.Created && s.object != nil {
 			f.checkStart(s, &w)
@@ -140,7 +141,7 @@ func (f *forecaster) doubt(s *subject, stall *simulate.Stall) string {
 	case stall.Denial != nil && stall.Denial.Unsure:
 		return "the class that its pods name may exist, but the cluster's classes could not be read"
 	case stall.Denial != nil && stall.Denial.ServiceAccount != "":
-		if maker := f.maker(s, stall.Denial.ServiceAccount); maker != "" {
+		if maker := f.maker(s, idOf(serviceAccountKind, s.id.Namespace, stall.Denial.ServiceAccount)); maker != "" {
 			return fmt.Sprintf("ServiceAccount %s does not exist, though %s may create it", stall.Denial.ServiceAccount, maker)
 		}
 	case stall.Misfit != nil && simulate.Schedulable(&stall.Pod.Spec) != "":
@@ -169,7 +170,7 @@ func (f *forecaster) storageDoubt(s *subject, stall *simulate.Stall) string {
 			if !snap.KnownIn(snapshot.PersistentVolumeClaim, s.id.Namespace) {
 				return "its pods need claim " + name + ", and the cluster's claims could not be read"
 			}
-			if maker := f.maker(s, name); maker != "" {
+			if maker := f.maker(s, idOf(manifest.PersistentVolumeClaim, s.id.Namespace, name)); maker != "" {
 				return fmt.Sprintf("claim %s does not exist, though %s may create it", name, maker)
 			}
 			continue

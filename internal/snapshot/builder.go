@@ -107,7 +107,10 @@ func (b *Builder) addJSON(gvk schema.GroupVersionKind, data []byte) error {
 	}
 	o := sh.empty()
 	if err := utiljson.Unmarshal(data, o); err != nil {
-		return fmt.Errorf("%s/%s: %w", sh.Kind, o.GetName(), err)
+		// Decoding may have stopped short of the name.
+		var named struct{ Metadata struct{ Name string } }
+		_ = json.Unmarshal(data, &named)
+		return fmt.Errorf("%s/%s: %w", sh.Kind, named.Metadata.Name, err)
 	}
 	if sh.Kind == ConfigMap && o.GetName() == AutoscalerStatusName {
 		var status corev1.ConfigMap

@@ -2,10 +2,13 @@ package simulate
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -19,6 +22,8 @@ type index struct {
 	pods        map[manifest.ID][]*corev1.Pod
 	replicaSets map[manifest.ID][]*appsv1.ReplicaSet
 	revisions   map[manifest.ID][]*appsv1.ControllerRevision
+	// orphans holds, by namespace, the pods, ReplicaSets and revisions with no controller.
+	orphans map[string][]metav1.Object
 	// inFlight holds the pods that wait for a node or are leaving one.
 	inFlight []*corev1.Pod
 	// down names the nodes that are not ready.
@@ -29,11 +34,9 @@ type index struct {
 
 func newIndex(snap *snapshot.Snapshot) *index {
 	x := &index{
-		pods:        map[manifest.ID][]*corev1.Pod{},
-		replicaSets: byController(snap.ReplicaSets),
-		revisions:   byController(snap.ControllerRevisions),
-		down:        sets.New[string](),
+		pods: map[manifest.ID][]*corev1.Pod{}, orphans: map[string][]metav1.Object{}, down: sets.New[string](),
 	}
+	x.replicaSets, x.revisions = byController(x, snap.ReplicaSets), byController(x, snap.ControllerRevisions)
 	owners := NewOwners(snap)
 	for _, p := range snap.Pods {
 		if podutil.IsPodTerminal(p) {
@@ -41,6 +44,9 @@ func newIndex(snap *snapshot.Snapshot) *index {
 		}
 		id := owners.Of(p)
 		x.pods[id] = append(x.pods[id], p)
+		if id.GroupKind() == manifest.Pod {
+			x.orphans[p.Namespace] = append(x.orphans[p.Namespace], p)
+		}
 		if p.Spec.NodeName == "" || p.DeletionTimestamp != nil {
 			x.inFlight = append(x.inFlight, p)
 		}
@@ -60,12 +66,65 @@ func newIndex(snap *snapshot.Snapshot) *index {
 	return x
 }
 
-func byController[T metav1.Object](objects []T) map[manifest.ID][]T {
+func byController[T metav1.Object](x *index, objects []T) map[manifest.ID][]T {
 	grouped := map[manifest.ID][]T{}
 	for _, o := range objects {
 		if id, ok := ControllerOf(o); ok {
 			grouped[id] = append(grouped[id], o)
+		} else {
+			x.orphans[o.GetNamespace()] = append(x.orphans[o.GetNamespace()], o)
 		}
 	}
 	return grouped
+}
+
+// adopt gives a workload the orphans that its controller would claim, such as
+// those left by kubectl delete --cascade=orphan.
+func (x *index) adopt(w Workload) {
+	orphans, kind := x.orphans[w.ID.Namespace], w.ID.GroupKind()
+	if len(orphans) == 0 {
+		return
+	}
+	selector := selectorOf(w.Object)
+	x.orphans[w.ID.Namespace] = slices.DeleteFunc(orphans, func(o metav1.Object) bool {
+		if !selector.Matches(labels.Set(o.GetLabels())) {
+			return false
+		}
+		switch o := o.(type) {
+		case *appsv1.ReplicaSet:
+			if kind != manifest.Deployment {
+				return false
+			}
+			id := replicaSetID(o)
+			x.replicaSets[w.ID], x.pods[w.ID], x.pods[id] = append(x.replicaSets[w.ID], o), append(x.pods[w.ID], x.pods[id]...), nil
+		case *appsv1.ControllerRevision:
+			x.revisions[w.ID] = append(x.revisions[w.ID], o)
+		case *corev1.Pod:
+			if kind == manifest.Deployment || kind == manifest.StatefulSet && !strings.HasPrefix(o.Name, w.ID.Name+"-") {
+				return false
+			}
+			x.pods[w.ID] = append(x.pods[w.ID], o)
+		}
+		return true
+	})
+}
+
+// selectorOf selects nothing for a kind that is not taken to adopt.
+func selectorOf(o metav1.Object) labels.Selector {
+	var written *metav1.LabelSelector
+	switch o := o.(type) {
+	case *appsv1.Deployment:
+		written = o.Spec.Selector
+	case *appsv1.StatefulSet:
+		written = o.Spec.Selector
+	case *appsv1.DaemonSet:
+		written = o.Spec.Selector
+	case *appsv1.ReplicaSet:
+		written = o.Spec.Selector
+	}
+	selector, err := metav1.LabelSelectorAsSelector(written)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
 }

@@ -18,13 +18,17 @@ type Owners map[manifest.ID]manifest.ID
 func NewOwners(snap *snapshot.Snapshot) Owners {
 	owners := make(Owners, len(snap.ReplicaSets))
 	for _, rs := range snap.ReplicaSets {
-		id := manifest.ID{Group: appsv1.GroupName, Kind: manifest.ReplicaSet.Kind, Namespace: rs.Namespace, Name: rs.Name}
+		id := replicaSetID(rs)
 		owners[id] = id
 		if owner, ok := ControllerOf(rs); ok {
 			owners[id] = owner
 		}
 	}
 	return owners
+}
+
+func replicaSetID(rs *appsv1.ReplicaSet) manifest.ID {
+	return manifest.ID{Group: appsv1.GroupName, Kind: manifest.ReplicaSet.Kind, Namespace: rs.Namespace, Name: rs.Name}
 }
 
 // Of returns the workload that a pod belongs to, which for a bare pod is itself.

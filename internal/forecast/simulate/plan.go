@@ -41,6 +41,7 @@ type blueprint struct {
 }
 
 func (s *Simulation) newPlan(w Workload) *plan {
+	s.index.adopt(w)
 	p := &plan{Workload: w, sim: s, pods: s.index.pods[w.ID], blueprints: map[string]*blueprint{}}
 	if w.Object == nil {
 		p.pods = nil

@@ -93,12 +93,21 @@ func (d *deployment) wave() {
 	d.resize(d.latest, next.New)
 }
 
-// scaling mirrors isScalingEvent.
-func (d *deployment) scaling() bool {
-	return slices.ContainsFunc(d.all, func(rs *replicaSet) bool {
+// scaledFor mirrors isScalingEvent. It returns the other replica count that some
+// active ReplicaSet was sized for.
+func (d *deployment) scaledFor() (replicas int, stale bool) {
+	for _, rs := range d.all {
 		desired, ok := deploymentutil.GetDesiredReplicasAnnotation(logr.Discard(), rs.object)
-		return ok && rs.size() > 0 && int(desired) != d.replicas()
-	})
+		if ok && rs.size() > 0 && int(desired) != d.replicas() {
+			return int(desired), true
+		}
+	}
+	return 0, false
+}
+
+func (d *deployment) scaling() bool {
+	_, stale := d.scaledFor()
+	return stale
 }
 
 // scale mirrors the controller's own. It comes before any rollout, so a change

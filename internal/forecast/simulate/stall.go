@@ -50,6 +50,8 @@ type Wait struct {
 	// Claim is the claim whose volume Holder keeps on another node.
 	Claim  string
 	Holder *corev1.Pod
+	// Replicas is the count that a Rescaling Deployment had before.
+	Replicas int
 }
 
 // WaitKind is a cause of waiting.
@@ -74,8 +76,10 @@ func (r *Run) Stall(workload int) (*Stall, error) {
 	if other := t.awaited(); other != nil && !t.started {
 		return &Stall{Awaited: &other.ID}, nil
 	}
-	if d, ok := t.controller.(*deployment); ok && d.scaling() {
-		return &Stall{Wait: &Wait{Kind: Rescaling}}, nil
+	if d, ok := t.controller.(*deployment); ok {
+		if replicas, stale := d.scaledFor(); stale {
+			return &Stall{Wait: &Wait{Kind: Rescaling, Replicas: replicas}}, nil
+		}
 	}
 	stall := &Stall{Hold: t.hold()}
 	pods := slices.Concat(t.pods, t.leaving)

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/snapshot"
@@ -56,11 +55,12 @@ func (p *plan) findAdditions() (a additions) {
 	}
 	for _, revision := range p.sim.index.revisions[p.ID] {
 		if template := snapshot.TemplateOf(revision); template != nil {
-			written[revision.Name], written[revision.Labels[revisionLabel]] = &template.Spec, &template.Spec
+			written[cmp.Or(revision.Labels[revisionLabel], revision.Name)] = &template.Spec
 		}
 	}
 	youngest := p.youngest()
-	if own := written[cmp.Or(youngest.Labels[revisionLabel], metav1.GetControllerOfNoCopy(youngest).Name)]; own != nil {
+	owner, _ := ControllerOf(youngest)
+	if own := written[cmp.Or(youngest.Labels[revisionLabel], owner.Name)]; own != nil {
 		a = placementAdded(&youngest.Spec, own)
 	}
 
