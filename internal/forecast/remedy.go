@@ -140,9 +140,13 @@ func (f *forecaster) cures(s *subject, fix Fix) (bool, error) {
 		return !spoilt(t), nil
 	}
 	t, err := runTrial(f.ctx, sc, spoilt)
-	if errors.Is(err, simulate.ErrRestless) {
+	switch {
+	case errors.Is(err, simulate.ErrTooLong):
+		f.searched = searchBudget
 		return false, nil
-	} else if err != nil {
+	case errors.Is(err, simulate.ErrRestless):
+		return false, nil
+	case err != nil:
 		return false, err
 	}
 	f.searched += t.work + len(sc.snap.Pods)

@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
@@ -16,6 +17,9 @@ const (
 	easyBudget = workBudget / 4
 	// ampleNodes is the least choice of nodes that can count as plenty.
 	ampleNodes = 20
+	// roomyRuns are enough if each pod in them had severalNodes to choose from.
+	roomyRuns    = 16
+	severalNodes = 8
 	// fewestRuns back a completion, and fewestWedgedRuns a refusal.
 	fewestRuns       = 2
 	fewestWedgedRuns = 8
@@ -31,6 +35,8 @@ type trial struct {
 	tallies []tally
 	// clean counts the runs in which every workload finished.
 	clean int
+	// throttled is set once a quota has refused anything.
+	throttled bool
 	// unfinished has, for each run, the indexes of the workloads that did not finish.
 	unfinished [][]int
 }
@@ -47,7 +53,7 @@ type tally struct {
 }
 
 // runTrial runs a scenario again and again. If hopeless is not nil, the trial
-// explains nothing, and ends as soon as that says so.
+// is of a fix: it explains nothing, ends as soon as that says so, and may give up.
 func runTrial(ctx context.Context, sc *scenario, hopeless func(*trial) bool) (*trial, error) {
 	t := &trial{scenario: sc, tallies: make([]tally, len(sc.workloads))}
 	if len(sc.workloads) == 0 {
@@ -58,8 +64,11 @@ func runTrial(ctx context.Context, sc *scenario, hopeless func(*trial) bool) (*t
 		return nil, err
 	}
 	defer sim.Close()
+	if hopeless != nil {
+		sim.WorkLimit = 2 * searchBudget
+	}
 
-	for budget, roomy := easyBudget, true; t.runs < maxRuns; {
+	for budget, slack, placed := easyBudget, math.MaxInt, 0; t.runs < maxRuns; {
 		run, err := sim.Run(t.runs)
 		if err != nil {
 			return nil, err
@@ -67,16 +76,21 @@ func runTrial(ctx context.Context, sc *scenario, hopeless func(*trial) bool) (*t
 		if err := t.record(sim, run, hopeless == nil); err != nil {
 			return nil, err
 		}
-		// With more nodes to spare than pods to place, no order of events matters.
-		roomy = roomy && run.Slack > max(run.Placed, ampleNodes) && t.clean == t.runs
+		slack, placed = min(slack, run.Slack), max(placed, run.Placed)
 		if run.Slack == 0 || t.clean < t.runs {
 			budget = workBudget
 		}
-		if t.work = sim.Work(); hopeless != nil && hopeless(t) || t.enough() && (roomy || t.work > budget) {
+		if t.work = sim.Work(); hopeless != nil && hopeless(t) || t.enough() && (t.roomy(slack, placed) || t.work > budget) {
 			break
 		}
 	}
 	return t, nil
+}
+
+// roomy reports whether every pod has had so many nodes to choose from that more
+// runs would show nothing. With more nodes than pods, no order of events matters.
+func (t *trial) roomy(slack, placed int) bool {
+	return t.clean == t.runs && !t.throttled && (slack > max(placed, ampleNodes) || slack >= severalNodes && t.runs >= roomyRuns)
 }
 
 func (t *trial) enough() bool {
@@ -88,7 +102,7 @@ func (t *trial) record(sim *simulate.Simulation, run *simulate.Run, explain bool
 	var unfinished []int
 	for i := range t.tallies {
 		tally, outcome := &t.tallies[i], run.Outcome(i)
-		tally.idle = sim.Idle(i)
+		tally.idle, t.throttled = sim.Idle(i), t.throttled || outcome.Throttled
 		if outcome.Done {
 			if tally.done == nil {
 				tally.done = &outcome

@@ -162,6 +162,7 @@ func TestBadInputGetsAClearMessage(t *testing.T) {
 		{"\x00\x01\x02hunter2", "neither a berth snapshot nor"},
 		{node + "- apiVersion: v1\n  kind: Secret\n  data: hunter2: x\n", "line 7: not valid YAML"},
 		{node + "- {apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {containers: hunter2}}\n", "line 5: Pod/p"},
+		{node + "- {apiVersion: v1, kind: Pod, metadata: {creationTimestamp: soon, name: p}}\n", "line 5: Pod/p"},
 		{node + "- {apiVersion: v1, kind: Pod}\n", "line 5: a Pod has no name"},
 	} {
 		_, err := Read("dump", strings.NewReader(c.text))

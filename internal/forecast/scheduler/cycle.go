@@ -58,7 +58,7 @@ func (s *Scheduler) Schedule(pod *corev1.Pod, rng *rand.Rand) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, fmt.Errorf("scheduling pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	s.work += cycleWork + len(s.nodes.list)/10 + 2*len(c.feasible) + len(c.rejected)
+	s.work += cycleWork + len(s.nodes.list)/10 + 2*len(c.feasible) + len(c.rejected) + len(s.nodes.withAntiAffinity)/2
 	return outcome, nil
 }
 

@@ -5,8 +5,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	fwk "k8s.io/kube-scheduler/framework"
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
@@ -18,6 +21,9 @@ type Misfit struct {
 	// under the first plugin that rejects it. Nodes other than those that the
 	// pod's node affinity picks by name are left out.
 	Rejections []Rejection
+
+	// shuns holds the pod's required anti-affinity terms.
+	shuns []fwk.AffinityTerm
 }
 
 // Rejection is one plugin's reason for refusing some nodes.
@@ -33,15 +39,29 @@ func (m *Misfit) Has(plugins ...string) bool {
 	return slices.ContainsFunc(m.Rejections, func(r Rejection) bool { return slices.Contains(plugins, r.Plugin) })
 }
 
-// Lasting reports whether the pod fits nowhere whatever other pods come or go.
-func (m *Misfit) Lasting() bool {
-	lasting := []string{names.NodeName, names.NodeUnschedulable, names.TaintToleration, names.NodeAffinity}
-	return !slices.ContainsFunc(m.Rejections, func(r Rejection) bool { return !slices.Contains(lasting, r.Plugin) })
+// EasedWithout reports whether the pod might fit once another has gone.
+func (m *Misfit) EasedWithout(other *corev1.Pod) bool {
+	return slices.ContainsFunc(m.Rejections, func(r Rejection) bool {
+		switch r.Reason {
+		case interpodaffinity.ErrReasonAntiAffinityRulesNotMatch:
+			return slices.ContainsFunc(m.shuns, func(term fwk.AffinityTerm) bool { return term.Selector.Matches(labels.Set(other.Labels)) })
+		case interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch:
+			return len(fwk.GetPodAntiAffinityTerms(other.Spec.Affinity)) > 0
+		}
+		return !slices.Contains([]string{names.NodeName, names.NodeUnschedulable, names.TaintToleration, names.NodeAffinity}, r.Plugin)
+	})
+}
+
+// EasedByArrivals reports whether the pod might fit once more pods are bound.
+func (m *Misfit) EasedByArrivals() bool {
+	return slices.ContainsFunc(m.Rejections, func(r Rejection) bool {
+		return r.Plugin == names.PodTopologySpread || r.Reason == interpodaffinity.ErrReasonAffinityRulesNotMatch
+	})
 }
 
 func (s *Scheduler) misfit(c *cycle) *Misfit {
 	diagnosis := framework.Diagnosis{NodeToStatus: framework.NewDefaultNodeToStatus()}
-	m := &Misfit{}
+	m := &Misfit{shuns: s.nodes.podInfo(c.pod).RequiredAntiAffinityTerms}
 	if c.early != nil {
 		diagnosis.PreFilterMsg = c.early.Message()
 		everywhere := Rejection{Plugin: c.early.Plugin(), Reason: c.early.Message(), Everywhere: true}

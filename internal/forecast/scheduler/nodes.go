@@ -261,11 +261,17 @@ func (set *nodeSet) refresh() {
 	}
 	set.stale, set.withAffinity, set.withAntiAffinity = false, set.withAffinity[:0], set.withAntiAffinity[:0]
 	for _, n := range set.list {
-		if len(n.view.PodsWithAffinity) > 0 {
+		if slices.ContainsFunc(n.view.PodsWithAffinity, swaysScores) {
 			set.withAffinity = append(set.withAffinity, n.view)
 		}
 		if len(n.view.PodsWithRequiredAntiAffinity) > 0 {
 			set.withAntiAffinity = append(set.withAntiAffinity, n.view)
 		}
 	}
+}
+
+// swaysScores reports whether a pod's terms count in other pods' scores, which is all
+// that the list of nodes with affinity is read for.
+func swaysScores(info fwk.PodInfo) bool {
+	return len(info.GetRequiredAffinityTerms())+len(info.GetPreferredAffinityTerms())+len(info.GetPreferredAntiAffinityTerms()) > 0
 }

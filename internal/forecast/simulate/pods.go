@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/ephemeral"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/berth-k8s/berth/internal/forecast/admission"
 	"github.com/berth-k8s/berth/internal/forecast/scheduler"
@@ -198,7 +199,7 @@ func (r *Run) delete(p *pod) {
 		p.Pod = &leaving
 		r.sim.scheduler.Terminate(p.Pod)
 		r.stop(p, false)
-		r.changed(func(m *scheduler.Misfit) bool { return m.Has(spreadPlugin) })
+		r.changed(func(m *scheduler.Misfit) bool { return m.Has(names.PodTopologySpread) })
 		r.wake(p.agents...)
 	}
 }
@@ -216,7 +217,7 @@ func (r *Run) remove(p *pod) {
 	p.state = gone
 	r.sim.scheduler.Remove(p.Pod)
 	r.ledger.Release(p.Pod)
-	r.changed(func(m *scheduler.Misfit) bool { return !m.Lasting() })
+	r.changed(func(m *scheduler.Misfit) bool { return m.EasedWithout(p.Pod) })
 	r.lines[starting], r.blocked = append(r.lines[starting], r.blocked...), nil
 	r.wake(p.agents...)
 	r.wake(r.refused...)

@@ -6,12 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/berth-k8s/berth/internal/forecast/scheduler"
 )
-
-const spreadPlugin = names.PodTopologySpread
 
 // failure is why a class of pods last fitted nowhere.
 type failure struct {
@@ -61,7 +58,7 @@ func (r *Run) schedule(p *pod) error {
 	case !waiting && len(p.victims) > 0:
 		p.victims = nil
 		r.sim.scheduler.Nominate(p.Pod, "")
-		r.changed(func(m *scheduler.Misfit) bool { return !m.Lasting() })
+		r.changed(func(m *scheduler.Misfit) bool { return m.EasedWithout(p.Pod) })
 	}
 	p.misfit = outcome.Misfit
 	r.parked = append(r.parked, p)
@@ -95,7 +92,7 @@ func (r *Run) bind(p *pod, node string) {
 	r.enter(starting, p)
 	// A preemptor that lands elsewhere lets go of the room that it was holding.
 	preempted := len(p.victims) > 0
-	r.changed(func(m *scheduler.Misfit) bool { return preempted || m.Has(names.InterPodAffinity, spreadPlugin) })
+	r.changed(func(m *scheduler.Misfit) bool { return preempted || m.EasedByArrivals() })
 }
 
 // changed notes that the cluster has changed, and retries the parked pods that

@@ -16,6 +16,9 @@ import (
 // rollout takes.
 var ErrRestless = errors.New("the simulated cluster never comes to rest")
 
+// ErrTooLong means that a run was given up at the simulation's limit of work.
+var ErrTooLong = errors.New("the simulation takes too long")
+
 const (
 	maxSteps = 5_000_000
 	// stepsPerGate is how often the workloads that wait for others are looked at.
@@ -138,7 +141,9 @@ func (r *Run) play() error {
 			if err := r.perform(activity); err != nil {
 				return err
 			}
-			r.sim.work++
+			if r.sim.work++; r.sim.WorkLimit > 0 && r.sim.Work() > r.sim.WorkLimit {
+				return ErrTooLong
+			}
 		}
 		r.now = r.now.Add(tick)
 	}

@@ -43,6 +43,9 @@ type Workload struct {
 
 // Simulation is a cluster and the workloads that move in it.
 type Simulation struct {
+	// WorkLimit, if not 0, is the Work at which a run gives up.
+	WorkLimit int
+
 	ctx       context.Context
 	snap      *snapshot.Snapshot
 	index     *index
