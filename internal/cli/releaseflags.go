@@ -25,6 +25,7 @@ func (f *releaseFlags) addPlanning(cmd *cobra.Command) {
 	flags.BoolVar(&f.options.TakeOwnership, "take-ownership", false, "take objects that another release, Helm, Argo CD or Flux tracks")
 	flags.BoolVar(&f.options.ForceConflicts, "force-conflicts", false, "take fields that another manager has set")
 	flags.BoolVar(&f.options.Replace, "replace", false, "delete and recreate objects whose immutable fields change")
+	flags.BoolVar(&f.options.FailOpen, "fail-open", false, "let the release's own dead webhook fail open while its backend is mended")
 	flags.BoolVar(&f.full, "full", false, "show every field of new objects and of long diffs")
 	f.addDeleteData(cmd)
 	f.addNoHooks(cmd)

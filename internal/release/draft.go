@@ -24,6 +24,7 @@ const (
 	ruleConflict     = "conflict"
 	ruleImmutable    = "immutable"
 	ruleServer       = "server"
+	ruleDeadWebhook  = "dead-webhook"
 )
 
 // draft is a plan with all that is needed to carry it out.

@@ -169,8 +169,8 @@ func labelsSurviveACut(b *bench, n int) {
 		ctx, kill := context.WithCancel(b.Context())
 		defer kill()
 		cut := &sandboxtest.Cut{After: n, Kill: kill}
-		if _, err := command(ctx, b.release(b.through(cut.Intercept))); !cut.Happened() {
-			b.must(err)
+		if outcome, err := command(ctx, b.release(b.through(cut.Intercept))); !cut.Happened() {
+			b.done(outcome, err)
 		}
 		b.sandbox.ExpireLocks(b, b.ns)
 	}

@@ -58,6 +58,8 @@ type Options struct {
 	ForceConflicts bool
 	// Replace recreates objects whose immutable fields change.
 	Replace bool
+	// FailOpen allows ignoring the release's own dead webhook while the change mends its backend.
+	FailOpen bool
 	// DeleteData allows deleting what holds data.
 	DeleteData bool
 	// AllowDisruption allows node labels that delete pods or strand a workload.

@@ -94,6 +94,10 @@ func (d *draft) planRepairs(ctx context.Context) error {
 		switch {
 		case r.removal != nil:
 			d.note(cause+"%s is deleted first.", r.removal.Object)
+		case r.failOpen && !d.FailOpen:
+			d.report(r.step.manifest.Errorf(ruleDeadWebhook, nil,
+				"its webhook cannot be called, and refuses the release's lock or record. --fail-open gives it failurePolicy: Ignore "+
+					"until this change has mended its backend. Meanwhile it checks nobody's requests"))
 		case r.failOpen:
 			d.note(cause+"%s gets failurePolicy: Ignore until its backend has been updated. Meanwhile it checks nobody's requests.", r.step.Object)
 		default:

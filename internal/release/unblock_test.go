@@ -59,8 +59,9 @@ func TestDeadWebhookFailsOpenWhileItsBackendIsMended(t *testing.T) {
 	mended := func() Input {
 		return b.input(guardService, deployment("guard", "guard:2", "", ""), configMap("a", ""), guard)
 	}
-	b.contains(fmt.Sprint(b.plan(mended()).Notes), "failurePolicy: Ignore")
-	b.apply(mended())
+	b.contains(b.refused(ruleDeadWebhook, mended()).Message, "--fail-open")
+	outcome := b.apply(mended(), func(r *Release) { r.FailOpen = true })
+	b.contains(fmt.Sprint(outcome.Notes), "failurePolicy: Ignore")
 	b.expect("Deployment/guard", "status.observedGeneration", "2")
 	b.expectRevision(3, Ready)
 	if policy := webhooksOf(b.get(guardName))[0]["failurePolicy"]; policy != "Fail" {
