@@ -107,12 +107,18 @@ func revert(now map[string]string, edits []Edit) (back, overtaken []Edit) {
 	return back, overtaken
 }
 
-// LabelsAfter maps each node whose labels change to its whole new label set.
-func LabelsAfter(changes []Change) map[string]map[string]string {
-	after := map[string]map[string]string{}
+// LabelsAfter maps each of the nodes whose labels change to its whole new label
+// set. They may be a later reading than the changes were decided on: what others
+// have written in between must not count as part of the changes.
+func LabelsAfter(nodes []*corev1.Node, changes []Change) map[string]map[string]string {
+	edits := make(map[string][]Edit, len(changes))
 	for _, c := range changes {
-		if len(c.Labels) > 0 {
-			after[c.Node.Name] = edited(c.Node.Labels, c.Labels)
+		edits[c.Node.Name] = c.Labels
+	}
+	after := map[string]map[string]string{}
+	for _, node := range nodes {
+		if len(edits[node.Name]) > 0 {
+			after[node.Name] = edited(node.Labels, edits[node.Name])
 		}
 	}
 	return after

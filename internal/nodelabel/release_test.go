@@ -121,6 +121,13 @@ func TestReleasesOnOneNode(t *testing.T) {
 	}
 }
 
+func TestAnotherWritersLabelsAreNoPartOfAChange(t *testing.T) {
+	change, err := wanting("shop", "selector: {}, labels: {pool: a}").Claim(node("x", "disk=ssd"))
+	if got := show(LabelsAfter([]*corev1.Node{node("x", "disk=hdd")}, []Change{change})["x"]); err != nil || got != show(map[string]string{"disk": "hdd", "pool": "a"}) {
+		t.Errorf("got %s and %v", got, err)
+	}
+}
+
 func TestRestored(t *testing.T) {
 	withdrawal := func(name string, to *string) Change {
 		return Change{Node: node(name, "pool=a"), Labels: []Edit{{Key: "pool", From: new("a"), To: to}}}

@@ -114,7 +114,7 @@ func lastNodeWarnings(nodes []*corev1.Node, changes []Change) []string {
 			}
 		}
 	}
-	after := LabelsAfter(changes)
+	after := LabelsAfter(nodes, changes)
 	for _, node := range nodes {
 		labels, changed := after[node.Name]
 		if !changed {

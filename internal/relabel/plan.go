@@ -78,7 +78,7 @@ func Plan(ctx context.Context, snap *snapshot.Snapshot, request nodelabel.Reques
 		return refusal(failures), nil
 	}
 	report.Send("", progress.Waiting, "working out the impact")
-	found, err := impact.Of(ctx, snap, forecast.Change{NodeLabels: nodelabel.LabelsAfter(changes)})
+	found, err := impact.Of(ctx, snap, forecast.Change{NodeLabels: nodelabel.LabelsAfter(snap.Nodes, changes)})
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func Plan(ctx context.Context, snap *snapshot.Snapshot, request nodelabel.Reques
 // commands end with undoFlags.
 func (r *Result) Apply(ctx context.Context, client *cluster.Client, undoFlags []string, report progress.Func) {
 	// If that cannot be told, the undo command is left to judge for itself.
-	if disrupts, _ := impact.UndoDisrupts(ctx, r.snap, nodelabel.LabelsAfter(r.changes), r.Impact); disrupts {
+	if disrupts, _ := impact.UndoDisrupts(ctx, r.snap, nodelabel.LabelsAfter(r.snap.Nodes, r.changes), r.Impact); disrupts {
 		undoFlags = append([]string{"--allow-disruption"}, undoFlags...)
 	}
 	made, err := Write(ctx, client, r.changes, r.request.Decide, report)

@@ -80,6 +80,7 @@ func (d *draft) forecast(ctx context.Context, change forecast.Change, moving []*
 		return forecast.Result{}, err
 	}
 	d.phase("forecasting")
+	change.NodeLabels = d.labels.during(d.plan.Snapshot)
 	return forecast.Run(ctx, d.plan.Snapshot, change, d.Forecast.Options)
 }
 
@@ -100,7 +101,7 @@ func (p *Plan) refuseWedges(options ForecastOptions) {
 // forecastChange returns the plan as a change, and the workloads in it that move.
 func (d *draft) forecastChange() (change forecast.Change, moving []*manifest.Object) {
 	change = forecast.Change{
-		NodeLabels: d.labels.during, WithoutNodes: d.Forecast.WithoutNodes, Batched: map[manifest.ID]batch.Steps{}, Attempt: d.attempt(),
+		WithoutNodes: d.Forecast.WithoutNodes, Batched: map[manifest.ID]batch.Steps{}, Attempt: d.attempt(),
 		Excused: d.record.stuckWorkloads(),
 	}
 	for id, m := range d.batches.moves {

@@ -62,7 +62,7 @@ func planLabelsOffline(ctx context.Context, plan *Plan, snap *snapshot.Snapshot,
 		}
 	}
 	plan.Changes, plan.HasChanges = plan.Changes[:0], len(l.final) > 0
-	return l.during, l.judge(ctx, snap, forecast.Change{Apply: objects}, allowDisruption)
+	return l.during(snap), l.judge(ctx, snap, forecast.Change{Apply: objects}, allowDisruption)
 }
 
 // labelsAtStake names the NodeLabels objects that may have labels on nodes once

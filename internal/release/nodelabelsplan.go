@@ -31,8 +31,6 @@ type labelPlan struct {
 
 	// claims are written before the workloads, and withdrawals after them.
 	claims, withdrawals []nodelabel.Change
-	// during holds the changed nodes' labels while the workloads roll out.
-	during map[string]map[string]string
 	// final leads from the nodes as they are to the labels that they end with.
 	final []nodelabel.Change
 }
@@ -56,6 +54,11 @@ func (l *labelPlan) withdraw(node *corev1.Node) (nodelabel.Change, error) {
 		return l.wants.Forget(node)
 	}
 	return l.wants.Withdraw(node)
+}
+
+// during returns the changed nodes' labels while the workloads roll out.
+func (l *labelPlan) during(snap *snapshot.Snapshot) map[string]map[string]string {
+	return nodelabel.LabelsAfter(snap.Nodes, l.claims)
 }
 
 // undoing is true of the commands that are never refused for what they disturb.
@@ -91,7 +94,7 @@ func (l *labelPlan) decide(nodes []*corev1.Node) {
 		}
 		l.remark(remarks, claim, withdrawal)
 	}
-	l.during, l.plan.Nodes = nodelabel.LabelsAfter(l.claims), nodelabel.Summarise(l.final)
+	l.plan.Nodes = nodelabel.Summarise(l.final)
 	l.addChanges(remarks)
 }
 
@@ -224,12 +227,12 @@ func (l *labelPlan) action(name string) Action {
 // judge adds the impact of the labels that the plan ends with, and refuses a
 // disruption as berth label nodes does.
 func (l *labelPlan) judge(ctx context.Context, snap *snapshot.Snapshot, change forecast.Change, allowDisruption bool) error {
-	change.NodeLabels = nodelabel.LabelsAfter(l.final)
+	change.NodeLabels = nodelabel.LabelsAfter(snap.Nodes, l.final)
 	found, err := impact.Of(ctx, snap, change)
 	if err != nil {
 		return err
 	}
-	found.AddFirstWrite(snap, l.during)
+	found.AddFirstWrite(snap, l.during(snap))
 	l.plan.Impact, l.plan.AlsoAffected = found.Items, found.AlsoAffected
 	for _, warning := range slices.Concat(nodelabel.Warnings(snap, l.final), found.Warnings) {
 		l.plan.Notes = append(l.plan.Notes, "Node labels: "+warning+".")
