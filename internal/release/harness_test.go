@@ -123,7 +123,7 @@ func (b *bench) apply(input Input, options ...option) *Outcome {
 func (b *bench) done(outcome *Outcome, err error) *Outcome {
 	b.Helper()
 	if errors.Is(err, ErrRefused) {
-		b.Fatalf("refused: %+v %+v", outcome.Findings, outcome.Forecast)
+		b.Fatalf("refused: %#v %+v %+v", outcome.Findings, outcome.Forecast, outcome.Impact)
 	}
 	b.must(err)
 	return outcome
@@ -149,7 +149,7 @@ func (b *bench) refused(rule string, input Input, options ...option) manifest.Fi
 			return f
 		}
 	}
-	b.Fatalf("no %s error in %+v", rule, outcome.Findings)
+	b.Fatalf("no %s error in %#v", rule, outcome.Findings)
 	return manifest.Finding{}
 }
 
