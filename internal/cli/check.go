@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -77,7 +78,8 @@ func (c *checkCommand) run(ctx context.Context, a *app, args []string) error {
 	a.busy("checking")
 	findings, err := release.CheckInput(ctx, client, input, options)
 	a.settle()
-	if err != nil {
+	// Checking does not stop half-way, but after Ctrl-C a script must not go on.
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	if err := c.print(a, len(loaded.Objects), findings); err != nil || !manifest.HasErrors(findings) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -69,10 +70,12 @@ func (f *renderFlags) run(ctx context.Context, a *app, args []string) error {
 		fmt.Fprintln(a.Err, "The sources hold no objects.")
 	}
 	a.beginOutput()
+	write := report.ObjectsYAML
 	if f.output.format == formatJSON {
-		return report.ObjectsJSON(a.Out, objects)
+		write = report.ObjectsJSON
 	}
-	return report.ObjectsYAML(a.Out, objects)
+	// Half a stream could pass for the whole, so Ctrl-C counts only at its end.
+	return cmp.Or(write(a.Out, objects), ctx.Err())
 }
 
 // refuse prints no List, not even an empty one: a pipe could take that for the

@@ -75,7 +75,7 @@ func showPods(selector string) step {
 		table := tabwriter.NewWriter(s.Out, 0, 0, 3, ' ', 0)
 		fmt.Fprintln(table, "\n  NODE\tZONE\tPODS")
 		for _, node := range nodes.Items {
-			fmt.Fprintf(table, "  %s\t%s\t%s\n", node.Name, node.Labels[corev1.LabelTopologyZone], strings.Join(byNode[node.Name], "  "))
+			fmt.Fprintf(table, "  %s\t%s\t%s\n", node.Name, node.Labels[corev1.LabelTopologyZone], strings.Join(byNode[node.Name], " "))
 		}
 		return table.Flush()
 	}

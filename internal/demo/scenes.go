@@ -52,7 +52,9 @@ deployment: web: spec: template: spec: affinity: podAntiAffinity: {
 	metadata: name: "cache"
 	spec: {nodes: ["worker-1"], labels: "example.com/pool": "cache"}
 }
-deployment: cart: spec: template: spec: nodeSelector: "example.com/pool": "cache"`),
+deployment: cart: spec: template: spec: {
+	nodeSelector: "example.com/pool": "cache"
+}`),
 		berth(succeeds, apply),
 		showPods("app=cart"),
 		say("Later, someone tidies that label away. kubectl would do it without a word."),
@@ -77,11 +79,15 @@ deployment: cart: spec: template: spec: nodeSelector: "example.com/pool": "cache
 		say("The next version's image cannot be pulled. Here, an annotation tells the simulated nodes so."),
 		write("catalog.cue", `_services: catalog: version: "1.6.0"
 `+catalogSteps+`
-deployment: catalog: spec: template: metadata: annotations: "sandbox.berth.dev/failure": "image-pull"`),
+deployment: catalog: spec: template: metadata: annotations: {
+	"sandbox.berth.dev/failure": "image-pull"
+}`),
 		berth(saysNo, apply),
 		runs("catalog", versions{"1.5.0": 4}),
 		showPods("app=catalog"),
 	}},
 }
 
-const catalogSteps = `deployment: catalog: metadata: annotations: "berth.dev/steps": "1, pause, 50%, 100%"`
+const catalogSteps = `deployment: catalog: metadata: annotations: {
+	"berth.dev/steps": "1, pause, 50%, 100%"
+}`

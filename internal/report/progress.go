@@ -127,7 +127,7 @@ func (p *Progress) line(event progress.Event) string {
 	if event.Object != "" {
 		text = defuse(clean(event.Object)) + ": " + text
 	}
-	return p.mark(event.State) + text + "\n"
+	return p.style.wrap(p.mark(event.State)+text) + "\n"
 }
 
 func (p *Progress) mark(state progress.State) string {
