@@ -6,7 +6,7 @@ LDFLAGS := -s -w
 TEST    := BERTH_TEST_BIN='$(CURDIR)/bin' $(GO) test -vet=off -parallel 8 -ldflags='$(LDFLAGS)'
 
 PACKAGES      ?= ./...
-RACE_PACKAGES ?= $(addprefix ./internal/,check cluster forecast relabel release report rollout source)
+RACE_PACKAGES ?= $(patsubst %,./internal/%/...,check cli cluster forecast parallel relabel release report rollout snapshot source)
 RUNS          ?= 5
 PLATFORMS     ?= $(shell $(GO) env GOOS)/$(shell $(GO) env GOARCH)
 
