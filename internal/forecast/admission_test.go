@@ -200,6 +200,12 @@ func TestVolumes(t *testing.T) {
 	driver := func(attaches bool) objects {
 		return objects{&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: "disk.example.com"}, Spec: storagev1.CSIDriverSpec{AttachRequired: &attaches}}}
 	}
+	scratch := with(template("web", "2", "100m"), func(t *corev1.PodTemplateSpec) {
+		source := &corev1.EphemeralVolumeSource{VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: data().Spec}}
+		t.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{Ephemeral: source}}}
+	})
+	earlier := with(scratch.DeepCopy(), func(t *corev1.PodTemplateSpec) { t.Spec.Containers[0].Image = "web:1" })
+	oldScratch := with(data(), func(c *corev1.PersistentVolumeClaim) { c.Name = "web-old-0-scratch" })
 	attached := objects{
 		with(data(), func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "disk" }),
 		&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{AccessModes: data().Spec.AccessModes}},
@@ -216,6 +222,14 @@ func TestVolumes(t *testing.T) {
 		{
 			name: "or one that does not", cluster: []objects{oneZone, class, driver(false)},
 			apply: objects{data(), deployment("web", 2, mounting(repelling("1")))}, want: forecast.Completes,
+		},
+		{
+			name: "a quota of ephemeral claims", cluster: []objects{workers(2), class, {quota("persistentvolumeclaims", "1")}}, apply: objects{deployment("web", 2, scratch)},
+			want: forecast.Wedges, says: "ephemeral volume: exceeded quota", remedies: []string{"raise persistentvolumeclaims to 2"},
+		},
+		{
+			name: "an old pod's goes with it", apply: objects{with(deployment("web", 1, scratch), func(d *appsv1.Deployment) { d.Spec.Strategy = rolling("1", "1") })},
+			cluster: []objects{workers(2), class, {quota("persistentvolumeclaims", "1"), oldScratch}, running(deployment("web", 1, earlier), "n1")}, want: forecast.Completes,
 		},
 		{name: "no class serves them", cluster: []objects{workers(2)}, apply: db, want: forecast.Wedges, says: "claim data-web-0"},
 		{name: "a dump with no classes", cluster: []objects{workers(2)}, apply: db, adjust: gap(snapshot.StorageClass, snapshot.NotInDump), want: forecast.Unknown},

@@ -42,7 +42,11 @@ func (f *forecaster) explain(s *subject, stall *simulate.Stall, w *Workload) {
 		w.Details = []string{"It is applied only once " + stall.Awaited.String() + " is ready, and that does not finish."}
 	case stall.Denial != nil:
 		w.Obstacle = &Obstacle{Message: stall.Denial.Message, Position: f.locateDenial(s, stall.Denial)}
-		w.Details = []string{"The API server refuses the next pod, so none is even Pending: " + stall.Denial.Message + where(w.Obstacle.Position) + "."}
+		lead := "The API server refuses the next pod, so none is even Pending: "
+		if stall.Misfit != nil {
+			lead = "The API server refuses the claim of the next pod's ephemeral volume: "
+		}
+		w.Details = []string{lead + stall.Denial.Message + where(w.Obstacle.Position) + "."}
 	case stall.Misfit != nil:
 		f.explainMisfit(s, stall, w)
 	case stall.Wait != nil:

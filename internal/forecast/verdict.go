@@ -148,7 +148,7 @@ func (f *forecaster) doubt(s *subject, stall *simulate.Stall) string {
 		return simulate.Schedulable(&stall.Pod.Spec)
 	case stall.Misfit != nil && stall.Misfit.Has(names.InterPodAffinity) && !f.snap.Known(snapshot.Namespace) && seeksByNamespaceLabel(stall.Pod):
 		return "its pod affinity goes by namespaces' labels, and the cluster's namespaces could not be read"
-	case stall.Misfit != nil && stall.Misfit.Has(names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits):
+	case stall.Denial == nil && stall.Misfit != nil && stall.Misfit.Has(names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits):
 		return f.storageDoubt(s, stall)
 	case stall.Misfit == nil && stall.Denial == nil && stall.Wait == nil:
 		return "its controller is told to make no progress"

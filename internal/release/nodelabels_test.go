@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +27,7 @@ func TestNodeLabels(t *testing.T) {
 		"disruption":         strandingIsRefused,
 		"restore":            restoringLeavesOthersChanges,
 		"dropped":            rollbackBringsBackADroppedLabel,
+		"another writer":     anotherWritersLabelCounts,
 		"abort":              abortRestoresLabels,
 		"two releases":       releasesConflictOverALabel,
 	}
@@ -140,6 +144,27 @@ func rollbackBringsBackADroppedLabel(b *bench) {
 	b.expectPools("axa", true)
 	b.done(b.release().Delete(b.Context()))
 	b.expectPools("xx-", false)
+}
+
+// anotherWritersLabelCounts has a label appear once the plan has read the nodes,
+// and before it reads the cluster to judge its own.
+func anotherWritersLabelCounts(b *bench) {
+	var once sync.Once
+	meddling := b.through(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path != "/api/v1/nodes" {
+			next.ServeHTTP(w, r)
+			return
+		}
+		first := httptest.NewRecorder()
+		next.ServeHTTP(first, r)
+		once.Do(func() { b.edit("someone", "Node/worker-1", `{"metadata":{"labels":{"`+b.ns+`/disk":"ssd"}}}`) })
+		maps.Copy(w.Header(), first.Header())
+		_, _ = first.Body.WriteTo(w) // the client reports a short answer
+	})
+	web := strings.Replace(inPool(deployment("web", "web:1", "", ""), "a"), "$NS/pool: a", "$NS/pool: a, $NS/disk: ssd", 1)
+	if plan := b.plan(b.input(web, poolLabels("worker-1", "a")), meddling); plan.Refused || plan.Forecast[0].Verdict != forecast.Completes {
+		b.Fatalf("the plan took the label away: %+v %+v", plan.Findings, plan.Forecast)
+	}
 }
 
 func abortRestoresLabels(b *bench) {

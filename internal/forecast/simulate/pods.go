@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/component-helpers/storage/ephemeral"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
@@ -53,6 +52,9 @@ type pod struct {
 	successor *pod
 	// wait says why it cannot start or stop.
 	wait *Wait
+	// unclaimed are its ephemeral volumes that have no claim yet, and denial is why.
+	unclaimed []corev1.Volume
+	denial    *admission.Denial
 }
 
 func (p *pod) active() bool { return p.state < terminating }
@@ -140,27 +142,6 @@ func (t *tracker) charge(by agent, o admission.Counted, sample *corev1.Pod) bool
 	return t.denial == nil
 }
 
-// addEphemeralClaims leaves out a claim that is refused, and the scheduler then
-// says that the pod waits for it.
-func (r *Run) addEphemeralClaims(p *pod) {
-	for i := range p.Spec.Volumes {
-		v := &p.Spec.Volumes[i]
-		if v.Ephemeral == nil || v.Ephemeral.VolumeClaimTemplate == nil {
-			continue
-		}
-		claim, denial := admission.Claim(r.sim.snap, &corev1.PersistentVolumeClaim{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: p.Namespace, Name: ephemeral.VolumeClaimName(p.Pod, v), UID: p.UID + types.UID(v.Name),
-				OwnerReferences: []metav1.OwnerReference{{Kind: "Pod", Name: p.Name, UID: p.UID, Controller: new(true)}},
-			},
-			Spec: v.Ephemeral.VolumeClaimTemplate.Spec,
-		})
-		if denial == nil {
-			r.sim.scheduler.AddClaim(claim)
-		}
-	}
-}
-
 // start is the kubelet's part. Whether the containers work is not forecast.
 func (r *Run) start(p *pod) {
 	if r.sim.index.down.Has(p.Spec.NodeName) && !r.healing {
@@ -217,6 +198,7 @@ func (r *Run) remove(p *pod) {
 	p.state = gone
 	r.sim.scheduler.Remove(p.Pod)
 	r.ledger.Release(p.Pod)
+	r.releaseEphemeralClaims(p)
 	r.changed(func(m *scheduler.Misfit) bool { return m.EasedWithout(p.Pod) })
 	r.lines[starting], r.blocked = append(r.lines[starting], r.blocked...), nil
 	r.wake(p.agents...)

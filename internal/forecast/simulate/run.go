@@ -77,6 +77,8 @@ type Run struct {
 	lines [activities][]*pod
 	// parked pods fit nowhere, and blocked ones have a node but cannot start.
 	parked, blocked []*pod
+	// unclaimed pods have been refused the claim of an ephemeral volume.
+	unclaimed []*pod
 	// epoch counts the changes that could alter where a pod fits.
 	epoch    int
 	failures map[any]failure

@@ -14,7 +14,7 @@ import (
 )
 
 // Stall is why a workload did not finish. One of Misfit, Denial, Wait and
-// Awaited is set.
+// Awaited is set, or the first two for a Pending pod whose claim is denied.
 type Stall struct {
 	// Pod is the one that is stuck or refused. IsOld says that it has an earlier
 	// template than the change's.
@@ -116,7 +116,7 @@ func (r *Run) diagnose(p *pod, stall *Stall) error {
 	if err != nil {
 		return err
 	}
-	stall.Misfit = p.misfit
+	stall.Misfit, stall.Denial = p.misfit, p.denial
 	if outcome.Misfit != nil {
 		stall.Misfit = outcome.Misfit
 	}
