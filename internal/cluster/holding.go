@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -17,6 +18,8 @@ type holding struct {
 	identity string
 	// interrupt cancels the work, and leaves the lock held.
 	interrupt context.CancelCauseFunc
+	// written is the lease as this run last wrote it. keep and release take turns with it.
+	written *coordinationv1.Lease
 
 	mutex sync.Mutex
 	// renewed is when the last successful renewal was sent.
@@ -64,9 +67,10 @@ func (h *holding) renew(ctx context.Context) error {
 		h.interrupt(&InterruptedError{by: by})
 	}
 	lease.Spec.RenewTime = &now
-	if _, err := h.lock.leases().Update(ctx, lease, metav1.UpdateOptions{}); err != nil {
+	if lease, err = h.lock.leases().Update(ctx, lease, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
+	h.written = lease
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	h.renewed = now.Time
@@ -94,12 +98,13 @@ func (h *holding) guard(ctx context.Context) error {
 // reporting, since the lease then expires.
 func (h *holding) release(ctx context.Context) {
 	ctx = withPatience(ctx, patience{attempt: probation, total: probation})
-	for range 3 {
-		lease, err := h.lock.read(ctx)
-		if err != nil || lease == nil || holderOf(lease) != h.identity {
+	lease := h.written
+	for range 4 {
+		err := h.lock.leases().Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion))
+		if !apierrors.IsConflict(err) {
 			return
 		}
-		if err := h.lock.leases().Delete(ctx, lease.Name, *metav1.NewRVDeletionPrecondition(lease.ResourceVersion)); !apierrors.IsConflict(err) {
+		if lease, err = h.lock.read(ctx); err != nil || lease == nil || holderOf(lease) != h.identity {
 			return
 		}
 	}

@@ -189,11 +189,11 @@ func (l *Lock) acquire(ctx context.Context) (*holding, error) {
 			AcquireTime: &now, RenewTime: &now,
 		}
 		if lease == nil {
-			_, err = l.leases().Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.Name}, Spec: spec}, metav1.CreateOptions{})
+			h.written, err = l.leases().Create(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.Name}, Spec: spec}, metav1.CreateOptions{})
 		} else {
 			lease.Spec = spec
 			delete(lease.Annotations, interruptAnnotation)
-			_, err = l.leases().Update(ctx, lease, metav1.UpdateOptions{})
+			h.written, err = l.leases().Update(ctx, lease, metav1.UpdateOptions{})
 		}
 		if err == nil {
 			h.renewed = now.Time
