@@ -204,12 +204,37 @@ func (b *bench) objects() []runtime.Object {
 	return objects
 }
 
-func (b *bench) forecast(change forecast.Change) forecast.Result {
-	objects := b.objects()
-	for i := range objects {
-		objects[i] = objects[i].DeepCopyObject()
+// read is objects from the server, as berth gets them. On a busy machine one
+// watch lags behind another, and shows a ready Deployment without its pods.
+func (b *bench) read() []runtime.Object {
+	var objects []runtime.Object
+	add := func(list runtime.Object, err error) {
+		must(b, err)
+		items, err := apimeta.ExtractList(list)
+		must(b, err)
+		objects = append(objects, items...)
 	}
-	snap, err := snapshot.FromObjects(objects...)
+	ctx, ns, all := b.Context(), b.story.name, metav1.ListOptions{}
+	core, apps := b.lab.Client.CoreV1(), b.lab.Client.AppsV1()
+	add(core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: scenarioLabel + "=" + ns}))
+	add(core.Pods(ns).List(ctx, all))
+	add(core.ResourceQuotas(ns).List(ctx, all))
+	add(core.LimitRanges(ns).List(ctx, all))
+	add(core.PersistentVolumeClaims(ns).List(ctx, all))
+	add(core.PersistentVolumes().List(ctx, all))
+	add(apps.Deployments(ns).List(ctx, all))
+	add(apps.ReplicaSets(ns).List(ctx, all))
+	add(apps.StatefulSets(ns).List(ctx, all))
+	add(apps.DaemonSets(ns).List(ctx, all))
+	add(apps.ControllerRevisions(ns).List(ctx, all))
+	add(b.lab.Client.BatchV1().Jobs(ns).List(ctx, all))
+	add(b.lab.Client.StorageV1().StorageClasses().List(ctx, all))
+	add(b.lab.Client.SchedulingV1().PriorityClasses().List(ctx, all))
+	return objects
+}
+
+func (b *bench) forecast(change forecast.Change) forecast.Result {
+	snap, err := snapshot.FromObjects(b.read()...)
 	must(b, err)
 	snap.ServerVersion = b.lab.version
 	result, err := forecast.Run(b.Context(), snap, change, forecast.Options{})
