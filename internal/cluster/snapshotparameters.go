@@ -16,13 +16,18 @@ import (
 )
 
 // judged are the resources that a forecast puts to the policies.
-var judged = []string{"*", "pods", "persistentvolumeclaims", "deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "replicationcontrollers"}
+var judged = []string{"*", "namespaces", "pods", "persistentvolumeclaims", "deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "replicationcontrollers"}
 
 // ReadParameters gives a snapshot the objects that its admission policies' bindings
 // refer to, for workloads in the namespaces, and those namespaces whole if a policy
-// reads them. What cannot be read stays unknown.
+// reads them, and its reader if a webhook goes by the sender. What cannot be read stays unknown.
 func (c *Client) ReadParameters(ctx context.Context, s *snapshot.Snapshot, namespaces []string) {
 	namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
+	if strings.Contains(fmt.Sprint(s.ValidatingWebhooks, s.MutatingWebhooks), "userInfo") {
+		if user, err := c.User(ctx); err == nil {
+			s.Reader = &user
+		}
+	}
 	if strings.Contains(fmt.Sprint(s.ValidatingPolicies, s.MutatingPolicies), "namespaceObject") {
 		for _, name := range namespaces {
 			if whole, _ := c.Get(ctx, manifest.Namespace.WithVersion("v1"), "", name); whole != nil {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-k8s/berth/internal/batch"
+	"github.com/berth-k8s/berth/internal/forecast/injection"
 	"github.com/berth-k8s/berth/internal/manifest"
 )
 
@@ -34,6 +35,8 @@ type Change struct {
 	// Admitted holds, by workload, the pod that a server's dry run made of its
 	// template, with whatever webhooks injected.
 	Admitted map[manifest.ID]*corev1.Pod
+	// Dependents holds, by workload, the dry runs of its ReplicaSet and claims.
+	Dependents map[manifest.ID]injection.Dependents
 	// Denied holds, by workload, the message with which admission that berth cannot
 	// run refused that dry run, and Refused holds the other refusals.
 	Denied  map[manifest.ID]string

@@ -32,7 +32,7 @@ func (f *forecaster) tryOtherwise() error {
 	if f.trial.guess() == "" {
 		return nil
 	}
-	sc, err := newScenario(f.snap, f.change, result.Fix{}, true)
+	sc, err := newScenario(f.ctx, f.snap, f.change, result.Fix{}, true)
 	if err != nil {
 		return err
 	}
@@ -57,9 +57,11 @@ func (f *forecaster) hangsOnGuess(s *subject) string {
 // completionDoubt says why a workload that finished in every run may not, or returns "".
 func (f *forecaster) completionDoubt(s *subject, outcome *simulate.Outcome) string {
 	doubts, w := f.trial.tallies[s.index].doubts, f.base.workloads[s.index]
-	switch doubt := cmp.Or(f.hangsOnGuess(s), doubts.Alters, doubts.Refuses); {
+	switch doubt := cmp.Or(f.hangsOnGuess(s), doubts.Alters); {
 	case doubt != "":
 		return doubt
+	case doubts.Refuses != "":
+		return "its pods would find nodes, but " + doubts.Refuses
 	case f.trial.moreRivals && f.trial.slack < severalNodes:
 		return "room is short, and more kinds of pending pods compete for it than berth simulates"
 	case s.object == nil:
@@ -148,7 +150,7 @@ func (f *forecaster) unexplainedRefusal(s *subject) (message string, passing boo
 		return f.change.Denied[s.id], false
 	}
 	// If the same pod meets such a refusal here, the runs have shown what the change does about it.
-	answer := injection.New(f.snap).Workload(f.ctx, s.id, nil, nil).Admit(f.ctx, injection.Request{Cluster: f.snap, Pod: refusal.Pod.DeepCopy(), Whole: true})
+	answer := injection.New(f.snap).Workload(f.ctx, s.id, nil, nil, false).Admit(f.ctx, injection.Request{Cluster: f.snap, Pod: refusal.Pod.DeepCopy(), Whole: true})
 	if answer.Denial == nil {
 		answer.Denial = admission.NewLedger(f.snap).Charge(answer.Pod)
 	}

@@ -50,7 +50,7 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, change Change, options Op
 
 // play runs the trials of the change, or says why there can be none.
 func (f *forecaster) play() (unknown string, err error) {
-	if f.base, err = newScenario(f.snap, f.change, result.Fix{}, false); err != nil {
+	if f.base, err = newScenario(f.ctx, f.snap, f.change, result.Fix{}, false); err != nil {
 		return "", err
 	}
 	if reason := blindness(f.snap); reason != "" {

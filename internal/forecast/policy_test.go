@@ -7,6 +7,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -136,6 +137,10 @@ func TestPolicies(t *testing.T) {
 		{name: "one that only warns", cluster: []objects{one, bound("Validating", "w", "{}", "validations: [{expression: 'false'}]", "validationActions: [Warn]")}, apply: plain, want: result.Completes},
 		{name: "a limit range satisfies it", apply: plain, want: result.Completes, cluster: []objects{one, limits, {limitRange(corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Default: cpu("1")})}}},
 		{name: "it sees the controller", cluster: asking("request.userInfo.username.endsWith(':replicaset-controller')"), apply: plain, want: result.Completes},
+		{
+			name: "but not one that has no account", apply: plain, want: result.Unknown, says: "who sends the request",
+			cluster: append(asking("request.userInfo.username != 'admin'"), objects{written("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: kube-system}}")}),
+		},
 		{name: "and the default account's token", cluster: asking("object.spec.serviceAccountName == 'default' && size(object.spec.volumes) == 1"), apply: plain, want: result.Completes},
 		{name: "it asks the authorizer", cluster: asking("authorizer.group('').resource('pods').check('get').allowed()"), apply: plain, want: result.Unknown, says: "the rights of"},
 		{name: "its parameters are out of sight", cluster: []objects{one, withParameters}, apply: plain, want: result.Unknown, says: "of kind ConfigMap"},
@@ -261,9 +266,87 @@ func TestWebhooks(t *testing.T) {
 			adjust: func(s *snapshot.Snapshot, _ *forecast.Change, _ *forecast.Options) { s.Taken = time.Unix(1e9, 0) },
 		},
 		{name: "one may refuse a first install", cluster: []objects{one, guard}, apply: plain, want: result.Unknown, says: "guard.example.com may refuse"},
-		{name: "it has let the running pods in", cluster: []objects{one, guard, bare("web")}, apply: plain, want: result.Completes},
+		{name: "it has let another template in", cluster: []objects{one, guard, bare("web")}, apply: plain, want: result.Unknown, says: "would find nodes, but webhook guard"},
+		{name: "it has let this one in", cluster: []objects{one, guard, bare("web")}, apply: objects{deployment("web", 2, template("web", "1", "100m"))}, want: result.Completes},
+		{name: "what it may refuse fits nowhere", cluster: []objects{one, guard, bare("web")}, apply: objects{oneOf("web", "2", "3")}, want: result.Wedges},
+		{
+			name: "an annotation sizes its sidecar", cluster: []objects{one, everywhere, injected("web", "100m")}, want: result.Unknown,
+			apply: objects{with(web(asWritten), func(d *appsv1.Deployment) {
+				d.Spec.Template.Annotations = map[string]string{"sidecar.istio.io/proxyCPU": "4"}
+			})},
+		},
 		{name: "a VerticalPodAutoscaler", cluster: []objects{one, everywhere, bare("web"), vertical("Initial")}, apply: plain, want: result.Wedges, says: "it asks for 1950m"},
 		{name: "one that only recommends", cluster: []objects{one, everywhere, bare("web"), vertical("Off")}, apply: plain, want: result.Completes},
+	})
+}
+
+func TestWebhooksThatGoByTheSender(t *testing.T) {
+	const controller = "request.userInfo.username.startsWith('system:serviceaccount:kube-system:')"
+	one, plain := workers(1), objects{web(asWritten)}
+	only := func(condition string) []objects {
+		return []objects{one, {with(webhook("mesh", nil), func(c *admissionregistrationv1.MutatingWebhookConfiguration) {
+			c.Webhooks[0].MatchConditions = []admissionregistrationv1.MatchCondition{{Name: "sender", Expression: condition}}
+		})}}
+	}
+	byDeployer := func(edit func(*corev1.PodSpec)) adjustment {
+		return func(s *snapshot.Snapshot, c *forecast.Change, o *forecast.Options) {
+			s.Reader = &authenticationv1.UserInfo{Username: "deployer", Groups: []string{"platform"}}
+			dryRun(edit)(s, c, o)
+		}
+	}
+	huge := func(s *corev1.PodSpec) { s.Containers[0].Resources.Requests = cpu("9") }
+	runSituations(t, []situation{
+		{name: "it gets only the controller's pods", cluster: only(controller), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown, says: "may alter its pods"},
+		{name: "it gets only the dry run", cluster: only("!" + controller), apply: plain, adjust: byDeployer(huge), want: result.Completes},
+		{name: "and so does not count without one", cluster: only("!" + controller), apply: plain, want: result.Completes},
+		{name: "it gets both", cluster: only("!('system:nodes' in request.userInfo.groups)"), apply: plain, adjust: byDeployer(huge), want: result.Wedges},
+		{name: "the deployer's group is exempt", cluster: only("!('platform' in request.userInfo.groups)"), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown},
+		{name: "the deployer is not known", cluster: only("!('system:nodes' in request.userInfo.groups)"), apply: plain, adjust: dryRun(asWritten), want: result.Unknown},
+		{name: "a right exempts", cluster: only("!authorizer.group('').resource('nodes').check('delete').allowed()"), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown},
+		{name: "it goes by the object", cluster: only("has(object.spec)"), apply: plain, adjust: dryRun(asWritten), want: result.Completes},
+	})
+}
+
+func TestAdmissionOfNewNamespacesAndClaims(t *testing.T) {
+	on := func(resource string, admission objects) objects {
+		spec := admission[0].(*unstructured.Unstructured).Object["spec"].(map[string]any)
+		spec["matchConstraints"].(map[string]any)["resourceRules"].([]any)[0].(map[string]any)["resources"] = []any{resource}
+		return admission
+	}
+	setting := func(resource, patch string) objects {
+		return on(resource, bound("Mutating", "set", "{}",
+			fmt.Sprintf("reinvocationPolicy: Never, mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: %q}}]", patch), ""))
+	}
+	hook := func(resource string) objects {
+		return objects{with(webhook("set", nil), func(c *admissionregistrationv1.MutatingWebhookConfiguration) {
+			c.Webhooks[0].Rules[0].Resources = []string{resource}
+		})}
+	}
+	restrict := setting("namespaces", `Object{metadata: Object.metadata{labels: {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
+	reclass := setting("persistentvolumeclaims", `Object{spec: Object.spec{storageClassName: "absent"}}`)
+	class := objects{written(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: disk.example.com, volumeBindingMode: WaitForFirstConsumer,
+		metadata: {name: standard, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}`)}
+	claim := func(name string) *unstructured.Unstructured {
+		return written("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: shop}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}", name)
+	}
+	mounted := objects{claim("data"), web(func(s *corev1.PodSpec) {
+		s.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	})}
+	one, plain, shop := workers(1), objects{web(asWritten)}, objects{namespace("shop", "{}")}
+	runSituations(t, []situation{
+		{name: "a policy labels the namespace", cluster: []objects{one, restrict}, apply: objects{shop[0], plain[0]}, want: result.Wedges, says: "violates PodSecurity"},
+		{name: "and one that has no manifest", cluster: []objects{one, restrict}, apply: plain, want: result.Wedges, says: "violates PodSecurity"},
+		{name: "but not one that exists", cluster: []objects{one, restrict, shop}, apply: objects{shop[0], plain[0]}, want: result.Completes},
+		{name: "a webhook may alter it", cluster: []objects{one, hook("namespaces")}, apply: plain, want: result.Unknown, says: "may alter Namespace shop"},
+		{name: "a claim as it is written", cluster: []objects{one, class}, apply: mounted, want: result.Completes},
+		{name: "a policy gives it another class", cluster: []objects{one, class, reclass}, apply: mounted, want: result.Wedges, says: "can serve claim data"},
+		{name: "but not one that is there", cluster: []objects{one, class, reclass, {claim("data")}}, apply: mounted, want: result.Completes},
+		{
+			name: "a policy refuses it", cluster: []objects{one, class, on("persistentvolumeclaims", validating("class", "{}", "object.spec.storageClassName != 'standard'"))},
+			apply: mounted, want: result.Unknown, says: "a policy refuses PersistentVolumeClaim data",
+		},
+		{name: "a webhook may alter the claim", cluster: []objects{one, class, hook("persistentvolumeclaims")}, apply: mounted, want: result.Unknown, says: "may alter PersistentVolumeClaim data"},
+		{name: "but it is another's", cluster: []objects{one, class, hook("persistentvolumeclaims")}, apply: objects{claim("other"), plain[0]}, want: result.Completes},
 	})
 }
 

@@ -128,7 +128,7 @@ func (f *forecaster) cures(s *subject, fix result.Fix) (bool, error) {
 			must = append(must, other)
 		}
 	}
-	sc, err := newScenario(f.snap, f.change, fix, false)
+	sc, err := newScenario(f.ctx, f.snap, f.change, fix, false)
 	if err != nil {
 		return false, err
 	}

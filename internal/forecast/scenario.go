@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -35,8 +36,9 @@ type scenario struct {
 	// fix is the remedy that is being tried, if any.
 	fix result.Fix
 
-	// bounds holds, by workload, those of the autoscalers that are applied.
+	// bounds holds, by workload, those of the autoscalers that are applied, and doubts those of the new objects.
 	bounds map[manifest.ID]overlay.Bounds
+	doubts overlay.Doubts
 	// stages are those of admission, and awaited the workloads that finish before whatever is added next.
 	stages  []simulate.Stage
 	awaited []int
@@ -68,7 +70,7 @@ type subject struct {
 	notes    []string
 }
 
-func newScenario(before *snapshot.Snapshot, change Change, fix result.Fix, otherwise bool) (*scenario, error) {
+func newScenario(ctx context.Context, before *snapshot.Snapshot, change Change, fix result.Fix, otherwise bool) (*scenario, error) {
 	sc := &scenario{snap: before, stages: []simulate.Stage{{Cluster: before}}, bounds: map[manifest.ID]overlay.Bounds{}, fix: fix, otherwise: otherwise}
 	live, first := liveWorkloads(before), fix.ApplyFirst
 	var err error
@@ -84,14 +86,14 @@ func newScenario(before *snapshot.Snapshot, change Change, fix result.Fix, other
 		}
 	}
 	sc.begin(sc.prune(fix.DeleteFirst), false)
-	fixed, err := sc.apply(first)
+	fixed, err := sc.apply(ctx, first)
 	if err != nil {
 		return nil, err
 	}
 	sc.begin(fixed, false)
 	staged := make([]stagedChange, len(change.Earlier)+1)
 	for i, c := range append(slices.Clip(change.Earlier), change) {
-		if staged[i], err = sc.stage(c, live, i < len(change.Earlier)); err != nil {
+		if staged[i], err = sc.stage(ctx, c, live, i < len(change.Earlier)); err != nil {
 			return nil, err
 		}
 	}

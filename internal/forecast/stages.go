@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
@@ -27,16 +28,14 @@ type stagedChange struct {
 }
 
 // stage lays a change over the scenario's cluster, a stage at a time. Only an earlier one is pruned.
-func (sc *scenario) stage(change Change, live map[manifest.ID]metav1.Object, earlier bool) (stagedChange, error) {
+func (sc *scenario) stage(ctx context.Context, change Change, live map[manifest.ID]metav1.Object, earlier bool) (stagedChange, error) {
 	c := stagedChange{Change: change}
 	// Checks have already reported what is wrong with the order.
 	c.stages, _ = order.Stages(withHooksPlaced(change, live), "")
 	// A namespace that is new comes before the hooks that run in it.
-	first := without(change.Apply, func(o *manifest.Object) bool {
-		return o.GroupKind() != manifest.Namespace || has(sc.snap.Namespaces, o.GetName())
-	})
+	first := overlay.NewNamespaces(sc.snap, change.Apply)
 	for _, stage := range c.stages {
-		leaves, err := sc.apply(append(first, stage.Objects...))
+		leaves, err := sc.apply(ctx, append(first, stage.Objects...))
 		first = nil
 		if err != nil {
 			return c, err
@@ -50,13 +49,14 @@ func (sc *scenario) stage(change Change, live map[manifest.ID]metav1.Object, ear
 }
 
 // apply returns the cluster that the objects leave, or nil if admission is as it was.
-func (sc *scenario) apply(objects []*manifest.Object) (*snapshot.Snapshot, error) {
+func (sc *scenario) apply(ctx context.Context, objects []*manifest.Object) (*snapshot.Snapshot, error) {
 	for _, o := range objects {
 		if bounds := overlay.BoundsOf(o); bounds != (overlay.Bounds{}) {
 			sc.bounds[bounds.Target] = bounds
 		}
 	}
-	applied, err := overlay.Apply(sc.snap, objects, sc.otherwise)
+	applied, err := overlay.Apply(ctx, sc.snap, objects, sc.otherwise)
+	sc.doubts = append(sc.doubts, applied.Doubts...)
 	if sc.snap, sc.guess = applied.Snapshot, cmp.Or(sc.guess, applied.Guess); !applied.Admission {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (sc *scenario) addWorkloads(before *snapshot.Snapshot, c stagedChange, live
 			if err != nil {
 				return err
 			}
-			s.silent = earlier
+			s.silent, w.Dependents, w.Doubts = earlier, c.Dependents[s.id], sc.doubts.Of(s.id.Namespace, s.spec)
 			if sc.add(s, sc.inTurn(w)); s.index >= 0 {
 				running = append(running, s)
 			}

@@ -41,7 +41,7 @@ func (f *forecaster) isFresh() bool {
 // findStuck plays the cluster on with none of the change, for the workloads that
 // the change leaves alone.
 func (f *forecaster) findStuck() error {
-	asIs := Change{Attempt: Resumed, Batched: f.change.Batched, Admitted: f.change.Admitted, PausedUnasked: f.change.PausedUnasked}
+	asIs := Change{Attempt: Resumed, Batched: f.change.Batched, Admitted: f.change.Admitted, Dependents: f.change.Dependents, PausedUnasked: f.change.PausedUnasked}
 	for _, s := range f.base.subjects {
 		if s.leftAlone() {
 			asIs.Apply = append(asIs.Apply, s.object)

@@ -77,9 +77,12 @@ func isKeptAnnotation(key string) bool {
 	return keptAnnotations.Has(key) || IsInjectionSwitch(key) || slices.ContainsFunc(keptAnnotationPrefixes, isPrefix)
 }
 
-// IsInjectionSwitch spots the annotations that turn a sidecar on or off.
+// IsInjectionSwitch spots the annotations that turn a sidecar on or off, or size it as sidecar.istio.io/proxyCPU does.
 func IsInjectionSwitch(key string) bool {
-	return strings.HasSuffix(key, "/inject") || key == "vault.hashicorp.com/agent-inject" || key == "consul.hashicorp.com/connect-inject" || key == "dapr.io/enabled"
+	_, name, _ := strings.Cut(key, "/")
+	has := func(word string) bool { return strings.Contains(name, word) }
+	return name == "inject" || key == "vault.hashicorp.com/agent-inject" || key == "consul.hashicorp.com/connect-inject" || key == "dapr.io/enabled" ||
+		(has("proxy") || has("sidecar") || has("agent")) && (has("cpu") || has("CPU") || has("-mem") || has("Mem"))
 }
 
 // cutEach cuts a list's items, and drops those for which cut returns nil.
@@ -194,7 +197,7 @@ func cutWebhooks(c *admissionregistrationv1.MutatingWebhookConfiguration) *admis
 		Webhooks: cutEach(c.Webhooks, func(w *admissionregistrationv1.MutatingWebhook) *admissionregistrationv1.MutatingWebhook {
 			return &admissionregistrationv1.MutatingWebhook{
 				Name: w.Name, Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
-				FailurePolicy: w.FailurePolicy, SideEffects: w.SideEffects,
+				MatchConditions: SenderConditions(w.MatchConditions), FailurePolicy: w.FailurePolicy, SideEffects: w.SideEffects,
 			}
 		}),
 	}

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"regexp"
+
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -64,9 +66,23 @@ func cutValidatingWebhooks(c *admissionregistrationv1.ValidatingWebhookConfigura
 	return &admissionregistrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: cutMeta(&c.ObjectMeta),
 		Webhooks: cutEach(c.Webhooks, func(w *admissionregistrationv1.ValidatingWebhook) *admissionregistrationv1.ValidatingWebhook {
-			return &admissionregistrationv1.ValidatingWebhook{Name: w.Name, Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector}
+			return &admissionregistrationv1.ValidatingWebhook{
+				Name: w.Name, Rules: w.Rules, NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, MatchConditions: SenderConditions(w.MatchConditions),
+			}
 		}),
 	}
+}
+
+var readsSender = regexp.MustCompile(`userInfo|dryRun|\bauthorizer\.`)
+
+// SenderConditions returns those of a webhook's match conditions that can tell a dry run from a controller's request.
+func SenderConditions(all []admissionregistrationv1.MatchCondition) []admissionregistrationv1.MatchCondition {
+	return cutEach(all, func(c *admissionregistrationv1.MatchCondition) *admissionregistrationv1.MatchCondition {
+		if readsSender.MatchString(c.Expression) {
+			return c
+		}
+		return nil
+	})
 }
 
 // A policy is kept whole, since each of its expressions can decide a request.

@@ -9,6 +9,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -84,6 +85,8 @@ type Snapshot struct {
 	MutatingBindings   []*MutatingBinding
 	// Parameters are objects that policies read, a whole namespace among them. They may hold anything, so no file has them.
 	Parameters []*unstructured.Unstructured
+	// Reader, if not nil, is who read the cluster and so sends the dry runs. No file has it.
+	Reader *authenticationv1.UserInfo
 
 	VerticalAutoscalers []*VerticalAutoscaler
 	DeviceClasses       []*resourcev1.DeviceClass

@@ -51,21 +51,54 @@ func accountOf(snap *snapshot.Snapshot, pod *corev1.Pod) *corev1.ServiceAccount 
 // stillHolds reports whether all that shaped a dry run would do the same to a request.
 func (c *Cluster) stillHolds(r Request, samePod bool) bool {
 	before, now, namespace, request := c.snap, r.Cluster, r.Pod.Namespace, r.of(r.Pod)
-	if request.DryRunOn = before; !policy.MutatedAlike(request) || !samePod && len(policy.Mutators(request)) > 0 {
+	if request.DryRunOn = before; !mutatedAlike(request) || !samePod && len(policy.Mutators(request)) > 0 {
 		return false
 	}
 	if before == now {
 		return true
 	}
-	was, is, hooks := before.NamespaceNamed(namespace), now.NamespaceNamed(namespace), webhooksFor(now, r.Pod)
+	was, is, hooks := before.NamespaceNamed(namespace), now.NamespaceNamed(namespace), webhooksOn(request)
 	sameClasses := alike(before.RuntimeClasses, now.RuntimeClasses, func(class *nodev1.RuntimeClass) (nodev1.RuntimeClass, bool) {
 		return nodev1.RuntimeClass{Overhead: class.Overhead, Scheduling: class.Scheduling}, class.Name == ptr.Deref(r.DryRun.Spec.RuntimeClassName, "")
 	})
 	// A webhook may place a pod by the name of its class.
 	unnamed := r.Pod.Spec.RuntimeClassName != nil && r.DryRun.Spec.RuntimeClassName == nil ||
 		r.Pod.Spec.PriorityClassName != "" && r.Pod.Spec.PriorityClassName != r.DryRun.Spec.PriorityClassName
-	return sameClasses && (!unnamed || len(hooks) == 0) && maps.Equal(snapshot.KeptAnnotations(was.Annotations), snapshot.KeptAnnotations(is.Annotations)) &&
-		!slices.ContainsFunc(webhooksFor(before, r.Pod), func(h webhook) bool { return h.mutates && !h.in(hooks) })
+	return sameClasses && (!unnamed || len(hooks) == 0) && maps.Equal(snapshot.KeptAnnotations(was.Annotations), snapshot.KeptAnnotations(is.Annotations))
+}
+
+// mutatedAlike reports whether the policies go by the same as in a request's dry run,
+// and each webhook that may have altered that gets the request too.
+func mutatedAlike(r policy.Request) bool {
+	hooks := webhooksOn(r)
+	return policy.MutatedAlike(r) && !slices.ContainsFunc(webhooksOn(r.Rehearsed()), func(h webhook) bool { return h.mutates && !h.in(hooks) })
+}
+
+// doubtDryRun looks for signs that the webhooks which got the dry run will treat the controller's
+// request otherwise. It returns what they would then add to the pod, which is the dry run's by now.
+func (w *Workload) doubtDryRun(r Request, hooks, called []webhook, doubts *Doubts) (carried []additions) {
+	was, account := accountOf(w.cluster.snap, r.Pod), r.Pod.Spec.ServiceAccountName
+	if len(called) > 0 && (account != "" && account != r.DryRun.Spec.ServiceAccountName || was.Name != "" && !w.cluster.sameAccount(r)) {
+		doubts.Refuses = "webhook " + called[0].name + " may go by ServiceAccount " + account + ", which the dry run did not have as the change leaves it"
+	}
+	if len(names(hooks, true)) == 0 && w.cluster.snap.Known(snapshot.MutatingWebhookConfiguration) {
+		return nil
+	}
+	asRunning := r
+	asRunning.Otherwise = false
+	_, running := w.byOwnPods(asRunning, hooks, &Doubts{})
+	for _, own := range running {
+		own.resources = nil
+		spec := r.Pod.Spec.DeepCopy()
+		if own.addTo(spec, spec); added(spec, &r.Pod.Spec).isEmpty() {
+			continue
+		}
+		doubts.Guess = "its running pods got more from admission than the dry run did, and the outcome depends on whether a webhook goes by the sender"
+		if r.Otherwise {
+			carried = append(carried, own)
+		}
+	}
+	return carried
 }
 
 // relabelledUnseen is the doubt where a namespace's labels change, and what selects by them may not be listed.

@@ -74,13 +74,18 @@ type Workload struct {
 	id      manifest.ID
 	// own is its youngest pod, or nil.
 	own *witness
+	// proven says that this pod is of the template that the change leaves.
+	proven bool
 }
 
 // Workload takes the snapshot's copy of a workload, which may be nil, and its pods.
-func (c *Cluster) Workload(ctx context.Context, id manifest.ID, live metav1.Object, pods []*corev1.Pod) *Workload {
+// sameTemplate says that the change leaves its template alone.
+func (c *Cluster) Workload(ctx context.Context, id manifest.ID, live metav1.Object, pods []*corev1.Pod, sameTemplate bool) *Workload {
 	w := &Workload{cluster: c, id: id}
 	if live != nil && len(pods) > 0 && id.GroupKind() != manifest.Pod {
 		w.own = c.youngest(ctx, snapshot.TemplateOf(live), pods)
+		source := c.sourceOf(w.own.pod)
+		w.proven = sameTemplate && (source == nil || snapshot.SameRevision(live, source))
 	}
 	return w
 }
@@ -95,7 +100,10 @@ func (w *Workload) Admit(ctx context.Context, r Request) Answer {
 	var called []webhook
 	var resized bool
 	if a.DryRun {
-		called, resized = webhooksFor(w.cluster.snap, r.Pod), w.inject(r)
+		request := r.of(r.Pod)
+		request.DryRunOn = w.cluster.snap
+		called, resized = calledInDryRun(request), w.inject(r)
+		carried = w.doubtDryRun(r, hooks, called, &a.Doubts)
 	} else {
 		called, carried = w.byOwnPods(r, hooks, &a.Doubts)
 	}
@@ -176,7 +184,7 @@ func doubtDenial(r Request, hooks []webhook, a *Answer) {
 	a.Denial.Unsure = a.Denial.Doubt != ""
 }
 
-// byOwnPods returns the webhooks that the workload's youngest pod has been through,
+// byOwnPods returns the webhooks that the workload's youngest pod speaks for,
 // and what admission gave it that a new pod gets too.
 func (w *Workload) byOwnPods(r Request, hooks []webhook, doubts *Doubts) (called []webhook, carried []additions) {
 	if w.own == nil {
@@ -185,7 +193,10 @@ func (w *Workload) byOwnPods(r Request, hooks []webhook, doubts *Doubts) (called
 	before := w.cluster.snap
 	switched := !maps.Equal(switches(before, w.own.pod), switches(r.Cluster, r.Pod))
 	earlier := webhooksFor(before, w.own.pod)
-	called = slices.DeleteFunc(slices.Clone(earlier), func(h webhook) bool { return h.mutates && switched || !w.cluster.hasSeen(h, w.own) })
+	called = slices.DeleteFunc(slices.Clone(earlier), func(h webhook) bool {
+		// Having let one template in says nothing of another. A cut-down one is that of the pods that run.
+		return h.mutates && switched || !h.mutates && r.Whole && !w.proven || !w.cluster.hasSeen(h, w.own)
+	})
 
 	policies, now := policy.Mutators(policy.OfPod(before, w.own.pod)), policy.Mutators(r.of(r.Pod))
 	lost := switched || slices.ContainsFunc(earlier, func(h webhook) bool { return h.mutates && !h.in(hooks) }) ||

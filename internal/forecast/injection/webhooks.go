@@ -27,6 +27,8 @@ type webhook struct {
 	optIn bool
 	// aimed says that it names the resource, and does not merely take them all.
 	aimed bool
+	// perhaps says that it depends on who sends the request, or on their rights, and that is not known.
+	perhaps bool
 }
 
 func (h webhook) in(hooks []webhook) bool {
@@ -48,13 +50,21 @@ func webhooksFor(snap *snapshot.Snapshot, pod *corev1.Pod) []webhook {
 	return webhooksOn(policy.OfPod(snap, pod))
 }
 
-// webhooksOn goes by rules and selectors. A match condition is taken to hold.
+// calledInDryRun returns the webhooks that surely got a request's dry run, if it had one.
+func calledInDryRun(r policy.Request) []webhook {
+	return slices.DeleteFunc(webhooksOn(r.Rehearsed()), func(h webhook) bool { return h.perhaps })
+}
+
+// webhooksOn goes by rules, selectors and the sender.
 func webhooksOn(r policy.Request) (hooks []webhook) {
 	snap := r.Cluster
-	if len(snap.MutatingWebhooks)+len(snap.ValidatingWebhooks) == 0 {
+	if snap == nil || len(snap.MutatingWebhooks)+len(snap.ValidatingWebhooks) == 0 {
 		return nil
 	}
 	namespace, version, operation := snap.NamespaceNamed(r.Object.GetNamespace()), r.Kind.WithVersion("v1"), admission.Create
+	if itself, ok := r.Object.(*corev1.Namespace); ok {
+		namespace = itself
+	}
 	if r.Old != nil {
 		operation = admission.Update
 	}
@@ -66,20 +76,25 @@ func webhooksOn(r policy.Request) (hooks []webhook) {
 	aims := func(rule admissionregistrationv1.RuleWithOperations) bool {
 		return slices.Contains(rule.Resources, resource.Resource)
 	}
-	consider := func(c *metav1.ObjectMeta, name string, mutates bool, on []admissionregistrationv1.RuleWithOperations, namespaces, objects *metav1.LabelSelector) {
-		if slices.ContainsFunc(on, covers) && selects(namespaces, namespace.Labels) && selects(objects, r.Object.GetLabels()) && !cloud.IsHarmless(c.Name, name) {
+	consider := func(c *metav1.ObjectMeta, name string, mutates bool, on []admissionregistrationv1.RuleWithOperations,
+		namespaces, objects *metav1.LabelSelector, conditions []admissionregistrationv1.MatchCondition,
+	) {
+		if !slices.ContainsFunc(on, covers) || !selects(namespaces, namespace.Labels) || !selects(objects, r.Object.GetLabels()) || cloud.IsHarmless(c.Name, name) {
+			return
+		}
+		if may, surely := policy.SenderMeets(r, conditions); may {
 			optIn := !selects(namespaces, labels.Set{corev1.LabelMetadataName: namespace.Name})
-			hooks = append(hooks, webhook{c.Name, name, mutates, c.CreationTimestamp.Time, optIn, slices.ContainsFunc(on, aims)})
+			hooks = append(hooks, webhook{c.Name, name, mutates, c.CreationTimestamp.Time, optIn, slices.ContainsFunc(on, aims), !surely})
 		}
 	}
 	for _, c := range snap.MutatingWebhooks {
 		for _, h := range c.Webhooks {
-			consider(&c.ObjectMeta, h.Name, true, h.Rules, h.NamespaceSelector, h.ObjectSelector)
+			consider(&c.ObjectMeta, h.Name, true, h.Rules, h.NamespaceSelector, h.ObjectSelector, h.MatchConditions)
 		}
 	}
 	for _, c := range snap.ValidatingWebhooks {
 		for _, h := range c.Webhooks {
-			consider(&c.ObjectMeta, h.Name, false, h.Rules, h.NamespaceSelector, h.ObjectSelector)
+			consider(&c.ObjectMeta, h.Name, false, h.Rules, h.NamespaceSelector, h.ObjectSelector, h.MatchConditions)
 		}
 	}
 	return hooks
@@ -94,7 +109,7 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	return err != nil || parsed.Matches(set)
 }
 
-// switches returns the annotations, of a pod and of its namespace, that turn an injector on or off.
+// switches returns the annotations, of a pod and of its namespace, that an injector goes by.
 func switches(snap *snapshot.Snapshot, pod *corev1.Pod) map[string]string {
 	found := labels.Merge(snap.NamespaceNamed(pod.Namespace).Annotations, pod.Annotations)
 	maps.DeleteFunc(found, func(key, _ string) bool { return !snapshot.IsInjectionSwitch(key) })

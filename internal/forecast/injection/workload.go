@@ -6,13 +6,10 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
 	"github.com/berth-k8s/berth/internal/forecast/admission"
 	"github.com/berth-k8s/berth/internal/forecast/admission/policy"
@@ -51,11 +48,7 @@ func (w *Workload) Store(ctx context.Context, now *snapshot.Snapshot, workload, 
 	if live != nil && before.SameTemplate(live, template) {
 		return r.Object, doubts
 	}
-	var called []webhook
-	if dry := r; r.DryRunOn != nil {
-		dry.Cluster = r.DryRunOn
-		called = webhooksOn(dry)
-	}
+	called := calledInDryRun(r)
 	for _, h := range webhooksOn(r) {
 		switch {
 		case !h.mutates || !h.aimed || h.in(called):
@@ -92,29 +85,30 @@ func AdmitWorkload(ctx context.Context, before, now *snapshot.Snapshot, kind sch
 		ask("the "+kind.Kind, r)
 	}
 	if d, ok := r.Object.(*appsv1.Deployment); ok && newSet && !d.Spec.Paused {
-		set := replicaSetOf(d)
+		set := ReplicaSetOf(d)
 		ask("its new ReplicaSet", policy.Request{Cluster: now, Kind: manifest.ReplicaSet, Object: set, For: kind.Kind})
-		if !equality.Semantic.DeepEqual(set.Spec.Template, replicaSetOf(d).Spec.Template) {
+		if !equality.Semantic.DeepEqual(set.Spec.Template, ReplicaSetOf(d).Spec.Template) {
 			doubt = cmp.Or(doubt, "a policy alters the template of its new ReplicaSet, which its controller may then not know for its own")
 		}
 	}
 	return refusal, doubt
 }
 
-// AdmitClaim returns a claim that the controller of a kind creates, as the server would store it.
-// The policies are those of now, and the classes and limit ranges those of final.
-func AdmitClaim(ctx context.Context, now, final *snapshot.Snapshot, kind string, wanted *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, *admission.Denial, Doubts) {
-	claim, denial := admission.Claim(final, wanted)
-	if len(now.MutatingBindings)+len(now.ValidatingBindings) == 0 {
-		return claim, denial, Doubts{}
+// StoreObject alters, in place, an object that is no workload as admission does when it is written over the
+// live one, which may be nil. The doubts are those of a new one.
+func StoreObject(ctx context.Context, now *snapshot.Snapshot, kind schema.GroupKind, object, live metav1.Object) Doubts {
+	r := policy.Request{Cluster: now, Kind: kind, Object: object, Old: live}
+	if live != nil {
+		policy.Mutate(ctx, r)
+		return Doubts{}
 	}
-	refusal, doubts := judge(ctx, policy.Request{Cluster: now, Kind: manifest.PersistentVolumeClaim, Object: claim, For: kind}, "its claim "+claim.Name)
-	if refusal != nil {
-		refusal.Message = "claim " + claim.Name + ": " + refusal.Message
+	what := kind.Kind + " " + object.GetName()
+	denial, doubts := judge(ctx, r, what)
+	if denial != nil {
+		doubts.Refuses = cmp.Or(denial.Doubt, "a policy refuses "+what+": "+denial.Message)
 	}
-	// The server runs its own plugins again on what a policy has altered.
-	claim, denial = admission.Claim(final, claim)
-	return claim, cmp.Or(denial, refusal), doubts
+	doubts.Alters = cmp.Or(doubts.Alters, uncalled(r, what).Alters)
+	return doubts
 }
 
 // judge puts an object other than a pod to both kinds of policy, which alter it in place.
@@ -131,18 +125,4 @@ func judge(ctx context.Context, r policy.Request, what string) (*admission.Denia
 		denial.Unsure, denial.Doubt = true, "a policy refuses "+what+" as it is written, but a webhook or another policy may mend that first: "+refusal
 	}
 	return denial, doubts
-}
-
-// replicaSetOf mirrors getNewReplicaSet, which gives it the labels of the template and not the Deployment's.
-func replicaSetOf(d *appsv1.Deployment) *appsv1.ReplicaSet {
-	const hash = "5d8f7c9b6"
-	own := labels.Set{appsv1.DefaultDeploymentUniqueLabelKey: hash}
-	set := &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{
-		Replicas: d.Spec.Replicas, MinReadySeconds: d.Spec.MinReadySeconds, Selector: d.Spec.Selector, Template: d.Spec.Template,
-	}}
-	set.Spec.Template.Labels = labels.Merge(d.Spec.Template.Labels, own)
-	set.Namespace, set.Name, set.Labels = d.Namespace, d.Name+"-"+hash, set.Spec.Template.Labels
-	set.Annotations = labels.Merge(d.Annotations, labels.Set{deploymentutil.RevisionAnnotation: "1"})
-	set.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, manifest.Deployment.WithVersion("v1"))}
-	return set
 }

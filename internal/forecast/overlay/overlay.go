@@ -3,6 +3,7 @@
 package overlay
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -71,17 +72,19 @@ type Applied struct {
 	// Admission says that pods may be admitted differently there.
 	Admission bool
 	// Guess, if not empty, completes "cannot be forecast: " for a field that may stay or go.
-	Guess string
+	Guess  string
+	Doubts Doubts
 
+	ctx  context.Context
 	of   map[snapshot.Kind][]*manifest.Object
 	errs []error
 }
 
 // Apply lays the objects, other than workloads, over a cluster. A field of which it
 // is not known whether it stays does so, unless otherwise is set.
-func Apply(cluster *snapshot.Snapshot, objects []*manifest.Object, otherwise bool) (*Applied, error) {
+func Apply(ctx context.Context, cluster *snapshot.Snapshot, objects []*manifest.Object, otherwise bool) (*Applied, error) {
 	s := *cluster
-	a := &Applied{Snapshot: &s, of: map[snapshot.Kind][]*manifest.Object{}}
+	a := &Applied{Snapshot: &s, ctx: ctx, of: map[snapshot.Kind][]*manifest.Object{}}
 	for _, o := range objects {
 		a.Admission = a.Admission || Admits(o.GroupKind())
 		a.of[KindOf(o.GroupKind())] = append(a.of[KindOf(o.GroupKind())], o)
@@ -130,6 +133,7 @@ func lay[T any, P object[T]](a *Applied, kind snapshot.Kind, list *[]P, merge fu
 		}
 		i, exists := places[[2]string{o.GetNamespace(), o.GetName()}]
 		if !exists {
+			a.admit(o, fresh, nil)
 			fresh.SetCreationTimestamp(afterwards)
 			*list = append(*list, fresh)
 			continue
@@ -137,6 +141,7 @@ func lay[T any, P object[T]](a *Applied, kind snapshot.Kind, list *[]P, merge fu
 		if fresh.SetCreationTimestamp((*list)[i].GetCreationTimestamp()); merge != nil {
 			merge(fresh, (*list)[i])
 		}
+		a.admit(o, fresh, (*list)[i])
 		(*list)[i] = fresh
 	}
 }

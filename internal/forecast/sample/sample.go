@@ -1,4 +1,4 @@
-// Package sample makes the pod that stands for a workload in a dry run. It uses no network.
+// Package sample makes what stands for a workload's pods, ReplicaSet and claims in a dry run. It uses no network.
 package sample
 
 import (
@@ -20,6 +20,19 @@ import (
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
+// These stand in for what the server has yet to generate.
+const (
+	suffix = "x7k2p"
+	noUID  = "00000000-0000-0000-0000-000000000000"
+)
+
+// ownerOf does not block the owner's deletion, since that takes a right which a deployer may lack.
+func ownerOf(o *manifest.Object) metav1.OwnerReference {
+	return metav1.OwnerReference{
+		APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: cmp.Or(o.GetName(), o.GetGenerateName()+suffix), UID: cmp.Or(o.GetUID(), noUID), Controller: new(true),
+	}
+}
+
 // Pod returns a pod like those that a workload's controller creates, for a
 // server's dry run. Its owner exists wherever one does, since a webhook may look
 // that up, as a VerticalPodAutoscaler's does.
@@ -33,10 +46,7 @@ func Pod(snap *snapshot.Snapshot, o *manifest.Object) (*corev1.Pod, error) {
 		return nil, fmt.Errorf("%s has no pod template", o)
 	}
 	hash := kubecontroller.ComputeHash(template, nil)
-	owner := metav1.OwnerReference{
-		APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Name: cmp.Or(o.GetName(), o.GetGenerateName()+"x7k2p"), Controller: new(true),
-		UID: cmp.Or(o.GetUID(), "00000000-0000-0000-0000-000000000000"),
-	}
+	owner := ownerOf(o)
 	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Annotations: template.Annotations}}
 	var own labels.Set
 	switch object := object.(type) {

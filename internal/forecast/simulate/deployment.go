@@ -52,6 +52,7 @@ func (p *plan) planDeployment(d *appsv1.Deployment) {
 	}
 	p.sets = append(p.sets, newSet(d, p.revision, p.template, metav1.NewTime(p.sim.start.Add(tick))))
 	p.setIsNew = true
+	p.doubts.Add(p.injection.ReplicaSet(p.sim.stages[p.Stage].Cluster, d, p.Dependents.ReplicaSet))
 }
 
 func newSet(d *appsv1.Deployment, hash string, template *corev1.PodTemplateSpec, created metav1.Time) *appsv1.ReplicaSet {

@@ -30,9 +30,25 @@ func (r *Run) addEphemeralClaims(p *pod) {
 	}
 }
 
-// admitClaim is the call of a kind's controller to create a claim. The tracker may be nil.
-func (r *Run) admitClaim(t *tracker, kind string, wanted *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, *admission.Denial) {
-	claim, denial, doubts := injection.AdmitClaim(r.sim.ctx, r.sim.stages[r.stage].Cluster, r.sim.snap, kind, wanted)
+// EphemeralClaim is the claim that is made for a pod's volume, or nil if that is not ephemeral.
+func EphemeralClaim(p *corev1.Pod, v *corev1.Volume) *corev1.PersistentVolumeClaim {
+	if !isEphemeral(*v) {
+		return nil
+	}
+	template := v.Ephemeral.VolumeClaimTemplate
+	return &corev1.PersistentVolumeClaim{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: p.Namespace, Name: ephemeral.VolumeClaimName(p, v), Labels: template.Labels, Annotations: template.Annotations,
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: p.Name, UID: p.UID, Controller: new(true)}},
+	}}
+}
+
+// admitClaim is the call of a kind's controller to create a volume's claim. The tracker may be nil.
+func (r *Run) admitClaim(t *tracker, kind, volume string, wanted *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, *admission.Denial) {
+	request := injection.ClaimRequest{Cluster: r.sim.stages[r.stage].Cluster, Final: r.sim.snap, For: kind, Claim: wanted}
+	if t != nil {
+		request.DryRun = t.Dependents.Claims[volume]
+	}
+	claim, denial, doubts := r.sim.injection.AdmitClaim(r.sim.ctx, request)
 	if t != nil {
 		t.doubts.Add(doubts)
 	}
@@ -43,14 +59,8 @@ func (r *Run) admitClaim(t *tracker, kind string, wanted *corev1.PersistentVolum
 func (r *Run) claim(p *pod) bool {
 	for ; len(p.unclaimed) > 0; p.unclaimed = p.unclaimed[1:] {
 		v := &p.unclaimed[0]
-		claim, denial := r.admitClaim(p.tracker, manifest.Pod.Kind, &corev1.PersistentVolumeClaim{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: p.Namespace, Name: ephemeral.VolumeClaimName(p.Pod, v), UID: p.UID + types.UID(v.Name),
-				Labels: v.Ephemeral.VolumeClaimTemplate.Labels, Annotations: v.Ephemeral.VolumeClaimTemplate.Annotations,
-				OwnerReferences: []metav1.OwnerReference{{Kind: "Pod", Name: p.Name, UID: p.UID, Controller: new(true)}},
-			},
-			Spec: v.Ephemeral.VolumeClaimTemplate.Spec,
-		})
+		claim, denial := r.admitClaim(p.tracker, manifest.Pod.Kind, v.Name, EphemeralClaim(p.Pod, v))
+		claim.UID = p.UID + types.UID(v.Name)
 		// A pod that is only made again takes over its forerunner's share of a quota.
 		if denial == nil && p.tracker != nil {
 			denial = r.ledger.Charge(claim)

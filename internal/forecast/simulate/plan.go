@@ -63,10 +63,11 @@ func (s *Simulation) newPlan(w Workload) *plan {
 		p.pods = nil
 		return p
 	}
-	if p.injection = s.injection.Workload(s.ctx, w.ID, w.Live, slices.Concat(p.pods, p.ended)); w.Replace {
+	if p.injection = s.injection.Workload(s.ctx, w.ID, w.Live, slices.Concat(p.pods, p.ended), w.SameTemplate); w.Replace {
 		p.pods, p.Live, p.SameTemplate = nil, nil, false
 	}
 	p.Object, p.doubts = p.injection.Store(s.ctx, s.stages[w.Stage].Cluster, w.Object, p.Live, w.Otherwise)
+	p.doubts.Add(w.Doubts)
 	if p.template = TemplateOf(p.Object); p.Object != w.Object && !equality.Semantic.DeepEqual(p.template, TemplateOf(w.Object)) {
 		// The dry run's pod was made of another template.
 		p.Admitted, p.SameTemplate = nil, p.Live != nil && s.snap.SameTemplate(p.Live, p.template)

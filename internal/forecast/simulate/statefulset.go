@@ -218,16 +218,21 @@ func MountClaims(spec *corev1.PodSpec, set *appsv1.StatefulSet, podName string) 
 	}
 }
 
+// ClaimOf is the claim that a StatefulSet's controller makes of a template for one pod.
+func ClaimOf(set *appsv1.StatefulSet, template *corev1.PersistentVolumeClaim, podName string) *corev1.PersistentVolumeClaim {
+	claim := *template
+	claim.Namespace, claim.Name = set.Namespace, template.Name+"-"+podName
+	if selector := set.Spec.Selector; selector != nil {
+		claim.Labels = labels.Merge(claim.Labels, selector.MatchLabels)
+	}
+	return &claim
+}
+
 func (s *statefulSet) createClaim(template *corev1.PersistentVolumeClaim, podName string, sample *corev1.Pod) bool {
-	wanted := *template
-	wanted.Namespace, wanted.Name = s.object.Namespace, template.Name+"-"+podName
-	if s.sim.scheduler.Claim(wanted.Namespace, wanted.Name) != nil {
+	if s.sim.scheduler.Claim(s.object.Namespace, template.Name+"-"+podName) != nil {
 		return true
 	}
-	if selector := s.object.Spec.Selector; selector != nil {
-		wanted.Labels = labels.Merge(wanted.Labels, selector.MatchLabels)
-	}
-	claim, denial := s.run.admitClaim(s.tracker, manifest.StatefulSet.Kind, &wanted)
+	claim, denial := s.run.admitClaim(s.tracker, manifest.StatefulSet.Kind, template.Name, ClaimOf(s.object, template, podName))
 	if denial != nil {
 		s.deny(s, denial, sample)
 		return false

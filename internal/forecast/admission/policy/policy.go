@@ -1,4 +1,4 @@
-// Package policy puts pods, workloads and claims to a snapshot's admission policies, with
+// Package policy puts objects to a snapshot's admission policies and its webhooks' conditions, with
 // the API server's own matching, CEL and patching. It uses no network.
 package policy
 
@@ -40,7 +40,7 @@ type Answer struct {
 
 // Mutate applies the MutatingAdmissionPolicies to the object, in place, but for those that its dry run has applied.
 func Mutate(ctx context.Context, r Request) Answer {
-	bound, applied := r.mutators(), r.rehearsed().mutators()
+	bound, applied := r.mutators(), r.Rehearsed().mutators()
 	if len(bound)+len(applied) == 0 {
 		return Answer{}
 	}
@@ -75,11 +75,11 @@ func Mutators(r Request) (keys []string) {
 }
 
 // MutatedAlike reports whether the MutatingAdmissionPolicies go by the same as in the request's dry run.
-func MutatedAlike(r Request) bool { return slices.Equal(Mutators(r), Mutators(r.rehearsed())) }
+func MutatedAlike(r Request) bool { return slices.Equal(Mutators(r), Mutators(r.Rehearsed())) }
 
 // Validate asks the ValidatingAdmissionPolicies that can deny.
 func Validate(ctx context.Context, r Request) Answer {
-	passed := r.rehearsed().validators()
+	passed := r.Rehearsed().validators()
 	bound := slices.DeleteFunc(r.validators(), func(b validator) bool {
 		// A pod is asked about again where it can be, since a remedy or an autoscaler may have altered it.
 		return b.in(passed) && (r.Kind != manifest.Pod || b.lacking != "")

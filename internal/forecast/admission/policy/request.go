@@ -20,26 +20,21 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/generic"
 	servermatching "k8s.io/apiserver/pkg/admission/plugin/policy/matching"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
-	"k8s.io/apiserver/pkg/authentication/user"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	_ "k8s.io/kubernetes/pkg/apis/apps/install" // the dispatchers convert objects through legacyscheme
 	_ "k8s.io/kubernetes/pkg/apis/batch/install"
 	_ "k8s.io/kubernetes/pkg/apis/core/install"
+	_ "k8s.io/kubernetes/pkg/apis/node/install"
+	_ "k8s.io/kubernetes/pkg/apis/scheduling/install"
+	_ "k8s.io/kubernetes/pkg/apis/storage/install"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
 var interfaces = admission.NewObjectInterfacesFromScheme(legacyscheme.Scheme)
-
-// controllers are the accounts in kube-system that act for each kind.
-var controllers = map[string]string{
-	"Deployment": "deployment-controller", "ReplicaSet": "replicaset-controller", "StatefulSet": "statefulset-controller", "DaemonSet": "daemon-set-controller",
-	"Job": "job-controller", "ReplicationController": "replication-controller", "Pod": "ephemeral-volume-controller",
-}
 
 // Request is a call to write one object.
 type Request struct {
@@ -66,8 +61,8 @@ func OfPod(snap *snapshot.Snapshot, pod *corev1.Pod) Request {
 	return r
 }
 
-// rehearsed is the request as its dry run made it. With none it has no cluster, and meets no policy.
-func (r Request) rehearsed() Request {
+// Rehearsed is the request as its dry run made it. With none it has no cluster, and meets no policy.
+func (r Request) Rehearsed() Request {
 	r.Cluster, r.For, r.dry = r.DryRunOn, "", true
 	return r
 }
@@ -80,11 +75,7 @@ func (r Request) attributes() admission.Attributes {
 		utilruntime.Must(err)
 		return converted
 	}
-	object, sender := internal(r.Object), &user.DefaultInfo{}
-	if controller := controllers[r.For]; controller != "" {
-		sender.Name = serviceaccount.MakeUsername(metav1.NamespaceSystem, controller)
-		sender.Groups = append(serviceaccount.MakeGroupNames(metav1.NamespaceSystem), user.AllAuthenticated)
-	}
+	object := internal(r.Object)
 	o := object.(metav1.Object)
 	if owner := metav1.GetControllerOfNoCopy(o); owner != nil && r.Kind == manifest.Pod {
 		o.SetGenerateName(owner.Name + "-")
@@ -97,7 +88,7 @@ func (r Request) attributes() admission.Attributes {
 	}
 	version := r.Kind.WithVersion("v1")
 	resource, _ := meta.UnsafeGuessKindToResource(version)
-	return admission.NewAttributesRecord(object, old, version, o.GetNamespace(), o.GetName(), resource, "", operation, options, false, sender)
+	return admission.NewAttributesRecord(object, old, version, o.GetNamespace(), o.GetName(), resource, "", operation, options, r.dry, r.sender())
 }
 
 // namespace reports too whether it has all its annotations, as one that was read with the parameters does.
@@ -232,7 +223,7 @@ func (r Request) surroundings(policy string) string {
 func (r Request) lacking(policy string) string {
 	_, wholeNamespace := r.namespace()
 	switch {
-	case controllers[r.For] == "" && strings.Contains(policy, "userInfo"):
+	case strings.Contains(policy, "userInfo") && r.account() == "":
 		return "who sends the request"
 	case controllers[r.For] == "" && asksAuthorizer.MatchString(policy) && r.DryRunOn != nil:
 		return "the rights of whoever sends the request"

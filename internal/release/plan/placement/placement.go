@@ -108,8 +108,12 @@ func (r *Request) simulate(ctx context.Context, change forecast.Change, moving [
 		return verdicts, err
 	}
 	change.Apply = replaced(change.Apply, created)
-	pods, err := r.dryRunPods(ctx, verdicts.Snapshot, replaced(moving, created))
+	moving = replaced(moving, created)
+	pods, err := r.dryRunPods(ctx, verdicts.Snapshot, moving)
 	if err != nil {
+		return verdicts, err
+	}
+	if change.Dependents, err = r.dryRunDependents(ctx, verdicts.Snapshot, moving); err != nil {
 		return verdicts, err
 	}
 	r.Progress.Send("", progress.Waiting, "forecasting")

@@ -33,6 +33,9 @@ func Why(ctx context.Context, client *cluster.Client, id manifest.ID, options fo
 		if err != nil {
 			return result.Explanation{}, err
 		}
+		if asIs.Dependents, err = r.dryRunDependents(ctx, snap, asIs.Apply); err != nil {
+			return result.Explanation{}, err
+		}
 		asIs.Admitted, asIs.Denied, asIs.Refused = pods.accepted, pods.denied, pods.refused
 		if message := replicaFailure(live); message != "" && asIs.Admitted[id] == nil {
 			asIs.Denied[id] = message
