@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -114,20 +115,14 @@ func gatherPods(ctx context.Context, c *cluster.Client, workloads []*readiness.O
 	for _, o := range workloads {
 		owners[o.Live.GetUID()] = o
 	}
+	var listing errgroup.Group
 	if slices.ContainsFunc(workloads, func(o *readiness.Observation) bool { return o.Live.GetKind() == manifest.Deployment.Kind }) {
-		sets, err := c.ListMetadata(ctx, appsv1.SchemeGroupVersion.WithResource("replicasets"), namespace, selector)
-		if err != nil {
-			return err
-		}
-		for i, set := range sets {
-			if owner := owners[controllerUID(&sets[i])]; owner != nil {
-				if owners[set.UID] = owner; set.Annotations[revisionAnnotation] == owner.Live.GetAnnotations()[revisionAnnotation] {
-					owner.ReplicaSet = set.UID
-				}
-			}
-		}
+		listing.Go(func() error { return addReplicaSets(ctx, c, namespace, selector, owners) })
 	}
 	pods, err := c.Pods(ctx, namespace, selector)
+	if err := listing.Wait(); err != nil {
+		return err
+	}
 	for i := range pods {
 		pod := &pods[i]
 		owner := cmp.Or(owners[controllerUID(pod)], owners[pod.UID])
@@ -145,6 +140,19 @@ func gatherPods(ctx context.Context, c *cluster.Client, workloads []*readiness.O
 			updated = pod.Labels["pod-template-generation"] == owner.Live.GetAnnotations()[appsv1.DeprecatedTemplateGeneration]
 		}
 		owner.Pods = append(owner.Pods, readiness.Pod{Pod: pod, Updated: updated})
+	}
+	return err
+}
+
+// addReplicaSets enters each Deployment under the UIDs of its ReplicaSets too, and tells it which is the newest.
+func addReplicaSets(ctx context.Context, c *cluster.Client, namespace string, selector metav1.ListOptions, owners map[types.UID]*readiness.Observation) error {
+	sets, err := c.ListMetadata(ctx, appsv1.SchemeGroupVersion.WithResource("replicasets"), namespace, selector)
+	for i, set := range sets {
+		if owner := owners[controllerUID(&sets[i])]; owner != nil {
+			if owners[set.UID] = owner; set.Annotations[revisionAnnotation] == owner.Live.GetAnnotations()[revisionAnnotation] {
+				owner.ReplicaSet = set.UID
+			}
+		}
 	}
 	return err
 }

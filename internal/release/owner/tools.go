@@ -68,8 +68,8 @@ func ToolClaim(live *unstructured.Unstructured) (c Claim, found bool) {
 	for _, t := range tools {
 		name := ""
 		for _, key := range t.claims {
-			if !cluster.Manages(live, "metadata", "labels", key) && !cluster.Manages(live, "metadata", "annotations", key) {
-				name = cmp.Or(name, labels[key], annotations[key])
+			if mark := cmp.Or(labels[key], annotations[key]); mark != "" && !cluster.Manages(live, "metadata", "labels", key) && !cluster.Manages(live, "metadata", "annotations", key) {
+				name = cmp.Or(name, mark)
 			}
 		}
 		// Argo CD before version 3 tracks by a label that everything else sets too.

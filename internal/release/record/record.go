@@ -182,10 +182,13 @@ func (r *Record) validate() error {
 
 // Clone returns a copy that shares no memory that a run changes.
 func (r *Record) Clone() *Record {
-	clone := &Record{head: r.head}
+	clone, rest := &Record{head: r.head}, *r
+	rest.Inventory = nil
 	// By way of the stored form, so that no field can be forgotten. It has no value that fails.
-	text, err := json.Marshal(r)
+	text, err := json.Marshal(&rest)
 	utilruntime.Must(errors.Join(err, kjson.Unmarshal(text, clone)))
+	// The items are most of a record, and hold plain values.
+	clone.Inventory = slices.Clone(r.Inventory)
 	return clone
 }
 
