@@ -34,7 +34,7 @@ func (p Path) Key(keys ...string) Path {
 
 // Index returns a longer path, and leaves p as it is.
 func (p Path) Index(i int) Path {
-	return append(p[:len(p):len(p)], Step{Index: i, IsIndex: true})
+	return append(append(make(Path, 0, len(p)+1), p...), Step{Index: i, IsIndex: true})
 }
 
 // String writes the path as the API server does: spec.ports[0].name, with

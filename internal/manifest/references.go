@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -120,13 +119,16 @@ func decodeAt(content map[string]any, into any, keys ...string) {
 // root. A StatefulSet's claim templates replace the volumes of their names.
 func PodReferences(namespace string, spec *corev1.PodSpec, root Path, claimTemplates ...corev1.PersistentVolumeClaim) []Reference {
 	w := walker{namespace: namespace, mounted: map[string]bool{}}
-	field := "serviceAccountName"
-	if spec.ServiceAccountName == "" {
-		field = "serviceAccount"
+	admittedBy := func(kind schema.GroupKind, name, field string) {
+		if name != "" {
+			w.add(kind, name, root.Key(field), nil)
+		}
 	}
-	w.add(ServiceAccount, cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount), root.Key(field), nil) //nolint:staticcheck // The server still reads it.
-	w.add(PriorityClass, spec.PriorityClassName, root.Key("priorityClassName"), nil)
-	w.add(RuntimeClass, ptr.Deref(spec.RuntimeClassName, ""), root.Key("runtimeClassName"), nil)
+	if admittedBy(ServiceAccount, spec.ServiceAccountName, "serviceAccountName"); spec.ServiceAccountName == "" {
+		admittedBy(ServiceAccount, spec.DeprecatedServiceAccount, "serviceAccount") //nolint:staticcheck // The server still reads it.
+	}
+	admittedBy(PriorityClass, spec.PriorityClassName, "priorityClassName")
+	admittedBy(RuntimeClass, ptr.Deref(spec.RuntimeClassName, ""), "runtimeClassName")
 
 	w.next = Reference{Use: ForScheduling}
 	for i, claim := range spec.ResourceClaims {
@@ -155,18 +157,19 @@ func PodReferences(namespace string, spec *corev1.PodSpec, root Path, claimTempl
 // start, each with its path.
 func Containers(spec *corev1.PodSpec, root Path) iter.Seq2[Path, *corev1.Container] {
 	return func(yield func(Path, *corev1.Container) bool) {
+		at := func(list string, i int) Path { return slices.Concat(root, Path{{Key: list}, {Index: i, IsIndex: true}}) }
 		for i := range spec.InitContainers {
-			if !yield(root.Key("initContainers").Index(i), &spec.InitContainers[i]) {
+			if !yield(at("initContainers", i), &spec.InitContainers[i]) {
 				return
 			}
 		}
 		for i := range spec.Containers {
-			if !yield(root.Key("containers").Index(i), &spec.Containers[i]) {
+			if !yield(at("containers", i), &spec.Containers[i]) {
 				return
 			}
 		}
 		for i := range spec.EphemeralContainers {
-			if !yield(root.Key("ephemeralContainers").Index(i), (*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
+			if !yield(at("ephemeralContainers", i), (*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
 				return
 			}
 		}

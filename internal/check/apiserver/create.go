@@ -50,7 +50,11 @@ func Create(kind schema.GroupVersionKind, typed runtime.Object, namespace string
 	if err != nil {
 		return Creation{}, err
 	}
-	return createInternal(strategyFor(kind.GroupKind()), kind, internal, namespace), nil
+	var creator rest.RESTCreateStrategy = strategyFor(kind.GroupKind())
+	if declarative, ok := creator.(rest.DeclarativeValidationStrategy); ok {
+		creator = uncopied{creator, declarative, kind.GroupVersion()}
+	}
+	return createInternal(creator, kind, internal, namespace), nil
 }
 
 func createInternal(strategy rest.RESTCreateStrategy, kind schema.GroupVersionKind, object runtime.Object, namespace string) Creation {
