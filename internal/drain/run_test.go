@@ -245,12 +245,15 @@ func TestAuditJudgesAPolicyOnTheWholeTemplate(t *testing.T) {
 			matchConstraints: {namespaceSelector: {}, objectSelector: {}, resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
 			validations: [{expression: has(object.spec.hostname)}]}}`,
 		"{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: named}, spec: {policyName: named, validationActions: [Deny]}}",
+		// A webhook that has let the running pods in leaves nothing in doubt.
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: guard},
+			webhooks: [{name: guard.example.com, rules: [{operations: [CREATE], apiGroups: ["*"], apiVersions: [v1], resources: [pods, replicasets]}]}]}`,
 	}}.snapshot(t)
-	snap.ValidatingPolicies, snap.ValidatingBindings = policies.ValidatingPolicies, policies.ValidatingBindings
+	snap.ValidatingPolicies, snap.ValidatingBindings, snap.ValidatingWebhooks = policies.ValidatingPolicies, policies.ValidatingBindings, policies.ValidatingWebhooks
 	found, err := audit.Run(t.Context(), l.berth, snap, l.name, forecast.Options{})
 	must(t, err)
 	errs := slices.DeleteFunc(found.Findings, func(f result.AuditFinding) bool { return f.Severity != "error" })
-	if len(errs) != 1 || errs[0].Rule != audit.CannotRestart || !strings.HasSuffix(errs[0].Object, "/web") {
+	if len(errs) != 1 || errs[0].Rule != audit.CannotRestart || !strings.HasSuffix(errs[0].Object, "/web") || strings.Contains(fmt.Sprint(found.Notes), "/api") {
 		t.Errorf("got %+v %q", errs, found.Notes)
 	}
 }

@@ -267,6 +267,11 @@ func TestWebhooks(t *testing.T) {
 		},
 		{name: "one may refuse a first install", cluster: []objects{one, guard}, apply: plain, want: result.Unknown, says: "guard.example.com may refuse"},
 		{name: "it has let another template in", cluster: []objects{one, guard, bare("web")}, apply: plain, want: result.Unknown, says: "would find nodes, but webhook guard"},
+		{
+			name: "one may refuse the Deployment", apply: plain, want: result.Unknown, says: "may refuse the Deployment itself",
+			cluster: []objects{one, {written(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: guard},
+				webhooks: [{name: guard.example.com, rules: [{operations: [CREATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments]}]}]}`)}},
+		},
 		{name: "it has let this one in", cluster: []objects{one, guard, bare("web")}, apply: objects{deployment("web", 2, template("web", "1", "100m"))}, want: result.Completes},
 		{name: "what it may refuse fits nowhere", cluster: []objects{one, guard, bare("web")}, apply: objects{oneOf("web", "2", "3")}, want: result.Wedges},
 		{
@@ -294,6 +299,9 @@ func TestWebhooksThatGoByTheSender(t *testing.T) {
 			dryRun(edit)(s, c, o)
 		}
 	}
+	const byRight = "!authorizer.group('').resource('nodes').check('delete').allowed()"
+	bare, resized := running(oneOf("web", "1", "100m"), "n1"), running(oneOf("web", "1", "100m"), "n1")
+	resized[2].(*corev1.Pod).Spec.Containers[0].Resources.Requests = cpu("1500m")
 	huge := func(s *corev1.PodSpec) { s.Containers[0].Resources.Requests = cpu("9") }
 	runSituations(t, []situation{
 		{name: "it gets only the controller's pods", cluster: only(controller), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown, says: "may alter its pods"},
@@ -302,7 +310,9 @@ func TestWebhooksThatGoByTheSender(t *testing.T) {
 		{name: "it gets both", cluster: only("!('system:nodes' in request.userInfo.groups)"), apply: plain, adjust: byDeployer(huge), want: result.Wedges},
 		{name: "the deployer's group is exempt", cluster: only("!('platform' in request.userInfo.groups)"), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown},
 		{name: "the deployer is not known", cluster: only("!('system:nodes' in request.userInfo.groups)"), apply: plain, adjust: dryRun(asWritten), want: result.Unknown},
-		{name: "a right exempts", cluster: only("!authorizer.group('').resource('nodes').check('delete').allowed()"), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown},
+		{name: "a right exempts", cluster: only(byRight), apply: plain, adjust: byDeployer(asWritten), want: result.Unknown},
+		{name: "and may exempt only the controller", cluster: append(only(byRight), bare), apply: plain, adjust: byDeployer(huge), want: result.Completes},
+		{name: "it has resized the running pods", cluster: append(only(controller), resized), apply: plain, adjust: byDeployer(asWritten), want: result.Wedges, says: "it asks for 1500m"},
 		{name: "it goes by the object", cluster: only("has(object.spec)"), apply: plain, adjust: dryRun(asWritten), want: result.Completes},
 	})
 }
@@ -332,11 +342,18 @@ func TestAdmissionOfNewNamespacesAndClaims(t *testing.T) {
 	mounted := objects{claim("data"), web(func(s *corev1.PodSpec) {
 		s.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 	})}
+	migrate := job("migrate", 1, template("migrate", "1", "100m"))
+	migrate.Annotations = map[string]string{manifest.HookAnnotation: "pre-install"}
 	one, plain, shop := workers(1), objects{web(asWritten)}, objects{namespace("shop", "{}")}
 	runSituations(t, []situation{
 		{name: "a policy labels the namespace", cluster: []objects{one, restrict}, apply: objects{shop[0], plain[0]}, want: result.Wedges, says: "violates PodSecurity"},
 		{name: "and one that has no manifest", cluster: []objects{one, restrict}, apply: plain, want: result.Wedges, says: "violates PodSecurity"},
-		{name: "but not one that exists", cluster: []objects{one, restrict, shop}, apply: objects{shop[0], plain[0]}, want: result.Completes},
+		{name: "before a hook", cluster: []objects{one, restrict}, apply: objects{shop[0], migrate}, want: result.Wedges, says: "violates PodSecurity"},
+		{
+			name: "a policy refuses the pods' account", cluster: []objects{one, on("serviceaccounts", validating("none", "{}", "false"))}, want: result.Unknown, says: "a policy refuses ServiceAccount web",
+			apply: objects{&corev1.ServiceAccount{ObjectMeta: meta("web")}, web(func(s *corev1.PodSpec) { s.ServiceAccountName = "web" })},
+		},
+		{name: "it leaves alone a namespace that exists", cluster: []objects{one, restrict, shop}, apply: objects{shop[0], plain[0]}, want: result.Completes},
 		{name: "a webhook may alter it", cluster: []objects{one, hook("namespaces")}, apply: plain, want: result.Unknown, says: "may alter Namespace shop"},
 		{name: "a claim as it is written", cluster: []objects{one, class}, apply: mounted, want: result.Completes},
 		{name: "a policy gives it another class", cluster: []objects{one, class, reclass}, apply: mounted, want: result.Wedges, says: "can serve claim data"},

@@ -33,10 +33,13 @@ func (sc *scenario) stage(ctx context.Context, change Change, live map[manifest.
 	// Checks have already reported what is wrong with the order.
 	c.stages, _ = order.Stages(withHooksPlaced(change, live), "")
 	// A namespace that is new comes before the hooks that run in it.
-	first := overlay.NewNamespaces(sc.snap, change.Apply)
-	for _, stage := range c.stages {
-		leaves, err := sc.apply(ctx, append(first, stage.Objects...))
-		first = nil
+	namespaces := overlay.NewNamespaces(sc.snap, change.Apply)
+	for i, stage := range c.stages {
+		objects := without(stage.Objects, func(o *manifest.Object) bool { return slices.Contains(namespaces, o) })
+		if i == 0 {
+			objects = slices.Concat(namespaces, objects)
+		}
+		leaves, err := sc.apply(ctx, objects)
 		if err != nil {
 			return c, err
 		}

@@ -157,7 +157,9 @@ func PodReferences(namespace string, spec *corev1.PodSpec, root Path, claimTempl
 // start, each with its path.
 func Containers(spec *corev1.PodSpec, root Path) iter.Seq2[Path, *corev1.Container] {
 	return func(yield func(Path, *corev1.Container) bool) {
-		at := func(list string, i int) Path { return slices.Concat(root, Path{{Key: list}, {Index: i, IsIndex: true}}) }
+		at := func(list string, i int) Path {
+			return slices.Concat(root, Path{{Key: list}, {Index: i, IsIndex: true}})
+		}
 		for i := range spec.InitContainers {
 			if !yield(at("initContainers", i), &spec.InitContainers[i]) {
 				return

@@ -29,7 +29,7 @@ type judge func(*admissionv1.AdmissionRequest) string
 func always(answer string) judge { return func(*admissionv1.AdmissionRequest) string { return answer } }
 
 // intercept registers a webhook on loopback for the creates of a resource in the test's
-// namespace, and returns once the server calls it. The condition may be empty.
+// namespace and in $NS-new, and returns once the server calls it. The condition may be empty.
 func (b *bench) intercept(kind, resource, condition string, answer judge) {
 	b.Helper()
 	var called atomic.Bool
@@ -59,7 +59,7 @@ func (b *bench) intercept(kind, resource, condition string, answer judge) {
 	}
 	b.create("operator", fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: %sWebhookConfiguration, metadata: {name: $NS}, webhooks: [{
   name: judge.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: %q, caBundle: %s},
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}, matchConditions: [%s],
+  namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [$NS, $NS-new]}]}, matchConditions: [%s],
   rules: [{apiGroups: ["", apps], apiVersions: [v1], operations: [CREATE], resources: [podtemplates, %s]}]}]}`, kind, server.URL, authority, condition, resource))
 	b.tidy(kind + "WebhookConfiguration/$NS")
 	canary := b.input("{apiVersion: v1, kind: PodTemplate, metadata: {name: canary, namespace: $NS}, template: {spec: {containers: [{name: a, image: a}]}}}").Objects[0]
@@ -117,6 +117,8 @@ func TestWebhooksThatAPodsDryRunDoesNotSpeakFor(t *testing.T) {
 		live, offline result.Verdict
 		says          string
 		stalls        bool
+		// endless is for a change that is not made, since its controller would create ReplicaSets for ever.
+		endless bool
 	}{
 		{
 			name: "a ReplicaSet is refused", kind: "Validating", resource: "replicasets", answer: always("deny"), change: []string{web(1, "")},
@@ -125,6 +127,11 @@ func TestWebhooksThatAPodsDryRunDoesNotSpeakFor(t *testing.T) {
 		{
 			name: "a ReplicaSet is let in", kind: "Validating", resource: "replicasets", answer: always(""), change: []string{web(1, "")},
 			live: result.Completes, offline: result.Unknown,
+		},
+		{
+			name: "a ReplicaSet is altered", kind: "Mutating", resource: "replicasets", change: []string{web(1, "")},
+			answer: always(`[{"op": "add", "path": "/spec/template/spec/nodeSelector", "value": {"pool": "absent"}}]`),
+			live:   result.Unknown, offline: result.Unknown, says: "alters the template of its new ReplicaSet", endless: true,
 		},
 		{
 			name: "no ReplicaSet is needed", kind: "Validating", resource: "replicasets", answer: always("deny"), before: web(1, ""),
@@ -177,12 +184,12 @@ func TestWebhooksThatAPodsDryRunDoesNotSpeakFor(t *testing.T) {
 			b.intercept(c.kind, c.resource, c.condition, c.answer)
 			b.verdict(b.planFromFile(b.input(c.change...)), c.offline)
 			b.contains(b.verdict(b.plan(b.input(c.change...)), c.live).Reason, c.says)
-			if !c.stalls {
+			if c.stalls {
+				b.apply(b.input(c.change...), func(r *Release) { r.NoWait, r.Forecast.Ignore = true, true })
+				b.awaitWarning()
+			} else if !c.endless {
 				b.apply(b.input(c.change...))
-				return
 			}
-			b.apply(b.input(c.change...), func(r *Release) { r.NoWait, r.Forecast.Ignore = true, true })
-			b.awaitWarning()
 		})
 	}
 }
@@ -220,4 +227,25 @@ func TestRunningPodsShowAWebhookThatGoesByTheSender(t *testing.T) {
 	b.apply(web(1))
 	b.verdict(b.plan(web(2)), result.Completes)
 	b.contains(b.verdict(b.plan(web(3)), result.Unknown).Reason, "goes by the sender")
+}
+
+func TestANamespaceWithNoManifestIsDryRun(t *testing.T) {
+	b := newBench(t)
+	fresh := b.ns + "-new"
+	b.intercept("Mutating", "namespaces", "", always(`[{"op": "add", "path": "/metadata/labels/pod-security.kubernetes.io~1enforce", "value": "restricted"}]`))
+	planned := b.plan(b.input(deployment("web", "web:1", "", "")), func(r *Release) { r.Namespace, r.CreateNamespace = fresh, true })
+	b.contains(b.verdict(planned, result.Wedges).Reason, "violates PodSecurity")
+}
+
+func TestADryRunThatIsNotAllowedIsNamed(t *testing.T) {
+	b := newBench(t)
+	b.intercept("Validating", "replicasets", "", always(""))
+	planned := b.plan(b.input(deployment("web", "web:1", "", "")), b.through(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/replicasets") {
+			r.Header.Set("Impersonate-User", "nobody")
+		}
+		next.ServeHTTP(w, r)
+	}))
+	b.verdict(planned, result.Unknown)
+	b.contains(strings.Join(planned.Notes, " "), "You may not create ReplicaSets in "+b.ns)
 }

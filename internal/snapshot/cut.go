@@ -11,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -65,7 +66,7 @@ func cutMeta(m *metav1.ObjectMeta) metav1.ObjectMeta {
 // KeptAnnotations returns those of an object's own that a snapshot holds.
 func KeptAnnotations(annotations map[string]string) (kept map[string]string) {
 	for key, value := range annotations {
-		if isKeptAnnotation(key) {
+		if isKeptAnnotation(key) && (!sizesSidecar(key) || isQuantity(value)) {
 			kept = withEntry(kept, key, value)
 		}
 	}
@@ -77,12 +78,22 @@ func isKeptAnnotation(key string) bool {
 	return keptAnnotations.Has(key) || IsInjectionSwitch(key) || slices.ContainsFunc(keptAnnotationPrefixes, isPrefix)
 }
 
-// IsInjectionSwitch spots the annotations that turn a sidecar on or off, or size it as sidecar.istio.io/proxyCPU does.
+// IsInjectionSwitch spots the annotations that turn a sidecar on or off, or may size it.
 func IsInjectionSwitch(key string) bool {
+	return strings.HasSuffix(key, "/inject") || key == "vault.hashicorp.com/agent-inject" || key == "consul.hashicorp.com/connect-inject" || key == "dapr.io/enabled" ||
+		sizesSidecar(key)
+}
+
+// sizesSidecar spots keys like sidecar.istio.io/proxyCPU. It is a guess, so only a quantity is kept under one.
+func sizesSidecar(key string) bool {
 	_, name, _ := strings.Cut(key, "/")
 	has := func(word string) bool { return strings.Contains(name, word) }
-	return name == "inject" || key == "vault.hashicorp.com/agent-inject" || key == "consul.hashicorp.com/connect-inject" || key == "dapr.io/enabled" ||
-		(has("proxy") || has("sidecar") || has("agent")) && (has("cpu") || has("CPU") || has("-mem") || has("Mem"))
+	return (has("proxy") || has("sidecar") || has("agent")) && (has("cpu") || has("CPU") || has("-memory") || has("Memory") || strings.HasSuffix(name, "-mem"))
+}
+
+func isQuantity(text string) bool {
+	_, err := resource.ParseQuantity(text)
+	return err == nil
 }
 
 // cutEach cuts a list's items, and drops those for which cut returns nil.

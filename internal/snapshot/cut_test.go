@@ -3,6 +3,7 @@ package snapshot
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
 	"strings"
@@ -90,5 +91,17 @@ func TestReplicasShareMemoryButKeepTheirNodes(t *testing.T) {
 	}
 	if pods[1].Spec.NodeName != "b" || pods[2].Spec.Containers[0].Image != "web:2" {
 		t.Errorf("sharing changed a pod: %v", pods)
+	}
+}
+
+func TestOnlyASidecarsSizesAreKept(t *testing.T) {
+	sizes := map[string]string{"sidecar.istio.io/proxyCPU": "500m", "config.linkerd.io/proxy-memory-request": "1Gi", "vault.hashicorp.com/agent-requests-mem": "64Mi"}
+	all := map[string]string{
+		"vault.hashicorp.com/agent-inject-template-memcached": "12345", "vault.hashicorp.com/agent-inject-template-memory": "password=open",
+		"ad.datadoghq.com/proxy-cpu.instances": `[{"password": "open"}]`,
+	}
+	maps.Copy(all, sizes)
+	if kept := KeptAnnotations(all); !maps.Equal(kept, sizes) {
+		t.Errorf("kept %v", kept)
 	}
 }

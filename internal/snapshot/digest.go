@@ -50,6 +50,14 @@ func SameRevision(a, b metav1.Object) bool {
 	return digest != "" && digest == b.GetAnnotations()[DigestAnnotation]
 }
 
+// HasTemplateOf is SameRevision for a workload that may be whole, and so have no digest.
+func (s *Snapshot) HasTemplateOf(o, workload metav1.Object) bool {
+	if workload.GetAnnotations()[DigestAnnotation] == "" {
+		return s.SameTemplate(o, TemplateOf(workload))
+	}
+	return SameRevision(o, workload)
+}
+
 // TemplateOf returns the pod template of a workload or ControllerRevision, or
 // nil if the object has none.
 func TemplateOf(o metav1.Object) *corev1.PodTemplateSpec {

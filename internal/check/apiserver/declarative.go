@@ -19,9 +19,10 @@ type uncopied struct {
 }
 
 func (u uncopied) ValidateDeclaratively(ctx context.Context, object, old runtime.Object, errs field.ErrorList, op operation.Type, config rest.DeclarativeValidationConfig) field.ErrorList {
-	scheme := schemeFor(u.version.Group)
-	if versioned, err := scheme.UnsafeConvertToVersion(object, u.version); err == nil && len(errs) == 0 && len(scheme.Validate(ctx, config.Options, versioned)) == 0 {
-		return nil
+	if scheme := schemeFor(u.version.Group); len(errs) == 0 {
+		if versioned, err := scheme.UnsafeConvertToVersion(object, u.version); err == nil && len(scheme.Validate(ctx, config.Options, versioned)) == 0 {
+			return nil
+		}
 	}
 	return u.DeclarativeValidationStrategy.ValidateDeclaratively(ctx, object, old, errs, op, config)
 }

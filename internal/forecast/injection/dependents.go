@@ -30,7 +30,8 @@ type Dependents struct {
 type DryRun[T any] struct {
 	Sent, Stored *T
 	// Denied is the message of admission that berth cannot run.
-	Denied string
+	Denied       string
+	Unauthorised bool
 }
 
 func (d DryRun[T]) doubts(what string) Doubts {

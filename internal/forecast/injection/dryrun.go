@@ -68,10 +68,17 @@ func (c *Cluster) stillHolds(r Request, samePod bool) bool {
 }
 
 // mutatedAlike reports whether the policies go by the same as in a request's dry run,
-// and each webhook that may have altered that gets the request too.
+// and each webhook that may have altered that surely gets the request too.
 func mutatedAlike(r policy.Request) bool {
-	hooks := webhooksOn(r)
+	hooks := surely(webhooksOn(r))
 	return policy.MutatedAlike(r) && !slices.ContainsFunc(webhooksOn(r.Rehearsed()), func(h webhook) bool { return h.mutates && !h.in(hooks) })
+}
+
+// podsKnowBetter reports whether the workload's own pods went through a mutating webhook that the dry run missed.
+func (w *Workload) podsKnowBetter(hooks, called []webhook) bool {
+	return w.own != nil && slices.ContainsFunc(hooks, func(h webhook) bool {
+		return h.mutates && !h.in(called) && h.in(webhooksFor(w.cluster.snap, w.own.pod)) && w.cluster.hasSeen(h, w.own)
+	})
 }
 
 // doubtDryRun looks for signs that the webhooks which got the dry run will treat the controller's
@@ -79,7 +86,7 @@ func mutatedAlike(r policy.Request) bool {
 func (w *Workload) doubtDryRun(r Request, hooks, called []webhook, doubts *Doubts) (carried []additions) {
 	was, account := accountOf(w.cluster.snap, r.Pod), r.Pod.Spec.ServiceAccountName
 	if len(called) > 0 && (account != "" && account != r.DryRun.Spec.ServiceAccountName || was.Name != "" && !w.cluster.sameAccount(r)) {
-		doubts.Refuses = "webhook " + called[0].name + " may go by ServiceAccount " + account + ", which the dry run did not have as the change leaves it"
+		doubts.Refuses = "webhook " + called[0].name + " may go by ServiceAccount " + account + ", which the dry run did not have as the change leaves it. Applying that first would settle it"
 	}
 	if len(names(hooks, true)) == 0 && w.cluster.snap.Known(snapshot.MutatingWebhookConfiguration) {
 		return nil

@@ -84,8 +84,10 @@ func (c *Cluster) Workload(ctx context.Context, id manifest.ID, live metav1.Obje
 	w := &Workload{cluster: c, id: id}
 	if live != nil && len(pods) > 0 && id.GroupKind() != manifest.Pod {
 		w.own = c.youngest(ctx, snapshot.TemplateOf(live), pods)
+	}
+	if w.own != nil && sameTemplate {
 		source := c.sourceOf(w.own.pod)
-		w.proven = sameTemplate && (source == nil || snapshot.SameRevision(live, source))
+		w.proven = source == nil || c.snap.HasTemplateOf(source, live)
 	}
 	return w
 }
@@ -95,14 +97,16 @@ func (w *Workload) Admit(ctx context.Context, r Request) Answer {
 	var a Answer
 	hooks := webhooksFor(r.Cluster, r.Pod)
 	samePod := r.DryRun != nil && w.cluster.samePod(ctx, r)
-	a.DryRun = r.DryRun != nil && w.cluster.stillHolds(r, samePod)
 	var carried []additions
 	var called []webhook
 	var resized bool
-	if a.DryRun {
-		request := r.of(r.Pod)
+	if request := r.of(r.Pod); r.DryRun != nil {
 		request.DryRunOn = w.cluster.snap
-		called, resized = calledInDryRun(request), w.inject(r)
+		called = calledInDryRun(request)
+		a.DryRun = w.cluster.stillHolds(r, samePod) && !w.podsKnowBetter(hooks, called)
+	}
+	if a.DryRun {
+		resized = w.inject(r)
 		carried = w.doubtDryRun(r, hooks, called, &a.Doubts)
 	} else {
 		called, carried = w.byOwnPods(r, hooks, &a.Doubts)

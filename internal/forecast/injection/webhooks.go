@@ -51,8 +51,10 @@ func webhooksFor(snap *snapshot.Snapshot, pod *corev1.Pod) []webhook {
 }
 
 // calledInDryRun returns the webhooks that surely got a request's dry run, if it had one.
-func calledInDryRun(r policy.Request) []webhook {
-	return slices.DeleteFunc(webhooksOn(r.Rehearsed()), func(h webhook) bool { return h.perhaps })
+func calledInDryRun(r policy.Request) []webhook { return surely(webhooksOn(r.Rehearsed())) }
+
+func surely(hooks []webhook) []webhook {
+	return slices.DeleteFunc(hooks, func(h webhook) bool { return h.perhaps })
 }
 
 // webhooksOn goes by rules, selectors and the sender.
@@ -111,7 +113,7 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 
 // switches returns the annotations, of a pod and of its namespace, that an injector goes by.
 func switches(snap *snapshot.Snapshot, pod *corev1.Pod) map[string]string {
-	found := labels.Merge(snap.NamespaceNamed(pod.Namespace).Annotations, pod.Annotations)
+	found := snapshot.KeptAnnotations(labels.Merge(snap.NamespaceNamed(pod.Namespace).Annotations, pod.Annotations))
 	maps.DeleteFunc(found, func(key, _ string) bool { return !snapshot.IsInjectionSwitch(key) })
 	return found
 }

@@ -33,17 +33,17 @@ func writeOf(before, now *snapshot.Snapshot, kind schema.GroupKind, workload, li
 }
 
 // Store returns the workload as admission leaves it when it is written over the live one,
-// which may be nil. Whether it is refused is for AdmitWorkload to say.
+// which may be nil. Whether a policy refuses it is for AdmitWorkload to say.
 func (w *Workload) Store(ctx context.Context, now *snapshot.Snapshot, workload, live metav1.Object, otherwise bool) (metav1.Object, Doubts) {
 	before := w.cluster.snap
-	if len(before.MutatingBindings)+len(now.MutatingBindings)+len(now.MutatingWebhooks) == 0 {
+	if !HasAdmission(before) && !HasAdmission(now) {
 		return workload, Doubts{}
 	}
 	r, written := writeOf(before, now, w.id.GroupKind(), workload, live)
 	if !written {
 		return workload, Doubts{}
 	}
-	doubts := Doubts{Alters: policy.Mutate(ctx, r).Unjudged}
+	doubts := Doubts{Alters: policy.Mutate(ctx, r).Unjudged, Refuses: uncalled(r, "the "+w.id.Kind+" itself").Refuses}
 	template := snapshot.TemplateOf(r.Object)
 	if live != nil && before.SameTemplate(live, template) {
 		return r.Object, doubts
@@ -95,19 +95,18 @@ func AdmitWorkload(ctx context.Context, before, now *snapshot.Snapshot, kind sch
 }
 
 // StoreObject alters, in place, an object that is no workload as admission does when it is written over the
-// live one, which may be nil. The doubts are those of a new one.
+// live one, which may be nil. Only a new one is judged, since apply may have no cause to write another.
 func StoreObject(ctx context.Context, now *snapshot.Snapshot, kind schema.GroupKind, object, live metav1.Object) Doubts {
 	r := policy.Request{Cluster: now, Kind: kind, Object: object, Old: live}
 	if live != nil {
-		policy.Mutate(ctx, r)
-		return Doubts{}
+		return Doubts{Alters: policy.Mutate(ctx, r).Unjudged}
 	}
 	what := kind.Kind + " " + object.GetName()
 	denial, doubts := judge(ctx, r, what)
 	if denial != nil {
 		doubts.Refuses = cmp.Or(denial.Doubt, "a policy refuses "+what+": "+denial.Message)
 	}
-	doubts.Alters = cmp.Or(doubts.Alters, uncalled(r, what).Alters)
+	doubts.Add(uncalled(r, what))
 	return doubts
 }
 

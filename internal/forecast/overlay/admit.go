@@ -15,7 +15,7 @@ import (
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
-// Doubts say what admission that berth cannot run may do to a change's new objects.
+// Doubts say what admission that berth cannot run may do to a change's objects.
 type Doubts []objectDoubts
 
 type objectDoubts struct {
@@ -23,14 +23,11 @@ type objectDoubts struct {
 	injection.Doubts
 }
 
-// Of returns those of the namespace that pods run in, and of the claims that they mount.
+// Of returns those of what pods refer to, and of their namespace with its quotas and limit ranges.
 func (all Doubts) Of(namespace string, spec *corev1.PodSpec) (doubts injection.Doubts) {
 	for _, d := range all {
-		mounts := func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == d.id.Name
-		}
-		if d.id == manifest.NamespaceID(namespace) ||
-			d.id.GroupKind() == manifest.PersistentVolumeClaim && d.id.Namespace == namespace && slices.ContainsFunc(spec.Volumes, mounts) {
+		if d.id == manifest.NamespaceID(namespace) || d.id.Namespace == namespace && Restricts(d.id.GroupKind()) ||
+			slices.ContainsFunc(manifest.PodReferences(namespace, spec, nil), func(ref manifest.Reference) bool { return ref.Target == d.id }) {
 			doubts.Add(d.Doubts)
 		}
 	}

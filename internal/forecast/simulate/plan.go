@@ -67,6 +67,10 @@ func (s *Simulation) newPlan(w Workload) *plan {
 		p.pods, p.Live, p.SameTemplate = nil, nil, false
 	}
 	p.Object, p.doubts = p.injection.Store(s.ctx, s.stages[w.Stage].Cluster, w.Object, p.Live, w.Otherwise)
+	if w.Admitted != nil {
+		// A plan that has dry runs sends one for every write, and is refused if that is.
+		p.doubts.Refuses = ""
+	}
 	p.doubts.Add(w.Doubts)
 	if p.template = TemplateOf(p.Object); p.Object != w.Object && !equality.Semantic.DeepEqual(p.template, TemplateOf(w.Object)) {
 		// The dry run's pod was made of another template.
@@ -128,7 +132,7 @@ func (p *plan) newController(t *tracker) controller {
 // the new template.
 func (p *plan) matches(o metav1.Object) bool {
 	if p.SameTemplate {
-		return snapshot.SameRevision(p.Live, o)
+		return p.sim.snap.HasTemplateOf(o, p.Live)
 	}
 	return !p.Replace && p.sim.snap.SameTemplate(o, p.template)
 }

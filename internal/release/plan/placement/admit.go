@@ -16,6 +16,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/forecast"
+	"github.com/berth-k8s/berth/internal/forecast/injection"
 	"github.com/berth-k8s/berth/internal/forecast/overlay"
 	"github.com/berth-k8s/berth/internal/forecast/sample"
 	"github.com/berth-k8s/berth/internal/manifest"
@@ -37,8 +38,7 @@ type admitted struct {
 // admission may alter or refuse them. The forecast works out for itself one that it lacks.
 func (r *Request) dryRunCreates(ctx context.Context, snap *snapshot.Snapshot, objects []*manifest.Object) (map[*manifest.Object]*manifest.Object, error) {
 	created := map[*manifest.Object]*manifest.Object{}
-	if len(snap.MutatingWebhooks)+len(snap.MutatingBindings)+len(snap.ValidatingBindings) == 0 &&
-		snap.Known(snapshot.MutatingWebhookConfiguration) && snap.Known(snapshot.MutatingAdmissionPolicyBinding) {
+	if !injection.HasAdmission(snap) && snap.Known(snapshot.MutatingWebhookConfiguration) && snap.Known(snapshot.MutatingAdmissionPolicyBinding) {
 		return created, nil
 	}
 	// A claim's dry run would get the default class of before the change.
@@ -63,6 +63,14 @@ func (r *Request) dryRunCreates(ctx context.Context, snap *snapshot.Snapshot, ob
 		}
 		return nil
 	})
+}
+
+// impliedNamespaces returns those that apply will make with no manifest, where admission may alter them.
+func (r *Request) impliedNamespaces(snap *snapshot.Snapshot, objects []*manifest.Object) []*manifest.Object {
+	for _, earlier := range r.Earlier {
+		objects = slices.Concat(earlier.Apply, objects)
+	}
+	return slices.DeleteFunc(overlay.NewNamespaces(snap, objects), func(o *manifest.Object) bool { return slices.Contains(objects, o) })
 }
 
 func replaced(objects []*manifest.Object, by map[*manifest.Object]*manifest.Object) []*manifest.Object {

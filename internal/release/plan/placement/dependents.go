@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/forecast/injection"
@@ -57,8 +58,27 @@ func dryRun[T any](ctx context.Context, o *T, create func(context.Context, *T, m
 		answer.Stored = stored
 	case cluster.IsUnreachable(err) || ctx.Err() != nil:
 		return answer, err
+	case cluster.IsUnauthorised(err):
+		answer.Unauthorised = true
 	case cluster.IsAdmissionRefusal(err) && !cluster.IsInProcessRefusal(err):
 		answer.Denied = err.Error()
 	}
 	return answer, nil
+}
+
+// missingRights says which dry runs the user may not send.
+func missingRights(all map[manifest.ID]injection.Dependents) []string {
+	notes := sets.New[string]()
+	for id, d := range all {
+		const format = "You may not create %s in %s, so the forecast could not put one to the webhooks."
+		if d.ReplicaSet.Unauthorised {
+			notes.Insert(fmt.Sprintf(format, "ReplicaSets", id.Namespace))
+		}
+		for _, claim := range d.Claims {
+			if claim.Unauthorised {
+				notes.Insert(fmt.Sprintf(format, "PersistentVolumeClaims", id.Namespace))
+			}
+		}
+	}
+	return sets.List(notes)
 }

@@ -103,6 +103,7 @@ func (r *Request) simulate(ctx context.Context, change forecast.Change, moving [
 		return verdicts, err
 	}
 	r.Client.ReadParameters(ctx, verdicts.Snapshot, options.NamesIn)
+	change.Apply = append(r.impliedNamespaces(verdicts.Snapshot, change.Apply), change.Apply...)
 	created, err := r.dryRunCreates(ctx, verdicts.Snapshot, change.Apply)
 	if err != nil {
 		return verdicts, err
@@ -123,7 +124,7 @@ func (r *Request) simulate(ctx context.Context, change forecast.Change, moving [
 	// The scheduler reads the feature gates, which the check of another release may be changing.
 	defer apiserver.Emulate(apiserver.NewestMinor)()
 	verdicts.Result, err = forecast.Run(ctx, verdicts.Snapshot, change, r.Options.Options)
-	verdicts.Notes = append(pods.notes, verdicts.Notes...)
+	verdicts.Notes = slices.Concat(pods.notes, missingRights(change.Dependents), verdicts.Notes)
 	return verdicts, err
 }
 
