@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -49,14 +50,15 @@ func restore(ctx context.Context, folder sandbox.Folder, etcdAddress string, s *
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(restoreWriters)
-	for record := range cluster.Records() {
+	for key, object := range cluster.Records() {
 		group.Go(func() error {
-			value, err := record.Value()
-			if err != nil {
-				return err
+			// The API server reads JSON in storage as it does protobuf.
+			value, err := json.Marshal(object)
+			if err == nil {
+				_, err = client.Put(ctx, key, string(value))
 			}
-			if _, err := client.Put(ctx, record.Key, string(value)); err != nil {
-				return fmt.Errorf("%s: %w", record.Key, err)
+			if err != nil {
+				return fmt.Errorf("%s: %w", key, err)
 			}
 			return nil
 		})

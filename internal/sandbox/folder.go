@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -59,9 +60,7 @@ func (s State) IsTwinOf(snapshot string) bool {
 
 // Locate returns dir, else $BERTH_SANDBOX_DIR, else a folder in the user's cache.
 func Locate(dir string) (Folder, error) {
-	if dir == "" {
-		dir = os.Getenv(DirVariable)
-	}
+	dir = cmp.Or(dir, os.Getenv(DirVariable))
 	if dir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {

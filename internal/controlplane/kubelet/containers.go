@@ -8,8 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/kubernetes/pkg/probe"
-	"k8s.io/utils/ptr"
 )
 
 type role int
@@ -21,7 +21,7 @@ const (
 )
 
 func initRole(c corev1.Container) role {
-	if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+	if podutil.IsRestartableInitContainer(&c) {
 		return sidecar
 	}
 	return initContainer
@@ -29,10 +29,7 @@ func initRole(c corev1.Container) role {
 
 // blank returns a container's status with what it carries over from the last one.
 func (r *round) blank(c corev1.Container) (status, previous corev1.ContainerStatus) {
-	all := slices.Concat(r.pod.Status.InitContainerStatuses, r.pod.Status.ContainerStatuses)
-	if i := slices.IndexFunc(all, func(s corev1.ContainerStatus) bool { return s.Name == c.Name }); i >= 0 {
-		previous = all[i]
-	}
+	previous, _ = podutil.GetContainerStatus(slices.Concat(r.pod.Status.InitContainerStatuses, r.pod.Status.ContainerStatuses), c.Name)
 	return corev1.ContainerStatus{
 		Name: c.Name, Image: c.Image, Started: new(false),
 		ContainerID: previous.ContainerID, ImageID: previous.ImageID,

@@ -5,7 +5,6 @@ package kubelet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -73,7 +72,12 @@ func Start(ctx context.Context, config *rest.Config, opts Options) error {
 	if err := s.createDefaultClass(ctx); err != nil {
 		return fmt.Errorf("create the default StorageClass: %w", err)
 	}
-	if err := errors.Join(s.playNodes(), s.playPods(), s.playVolumes(), s.playLoadBalancers()); err != nil {
+	core := s.informers.Core().V1()
+	s.watch(core.Nodes().Informer(), (&nodePlayer{simulator: s}).sync)
+	s.watch(core.PersistentVolumeClaims().Informer(), s.syncClaim)
+	s.watch(core.PersistentVolumes().Informer(), s.syncVolume)
+	s.watch(core.Services().Informer(), s.syncLoadBalancer)
+	if err := s.playPods(); err != nil {
 		return err
 	}
 	s.informers.Start(ctx.Done())
@@ -98,25 +102,26 @@ type loop struct {
 type syncFunc func(context.Context, cache.ObjectName) (time.Duration, error)
 
 // watch calls sync for each object of the informer, whenever it changes or goes.
-func (s *simulator) watch(informer cache.SharedIndexInformer, sync syncFunc) (*loop, error) {
+func (s *simulator) watch(informer cache.SharedIndexInformer, sync syncFunc) *loop {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, 10*time.Second)
 	l := &loop{queue: workqueue.NewTypedRateLimitingQueue(backoff), sync: sync}
 	s.loops = append(s.loops, l)
-	return l, onChange(informer, l.queue.Add)
+	onChange(informer, l.queue.Add)
+	return l
 }
 
-func onChange(informer cache.SharedIndexInformer, changed func(cache.ObjectName)) error {
+func onChange(informer cache.SharedIndexInformer, changed func(cache.ObjectName)) {
 	notify := func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
 			changed(name)
 		}
 	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	// It fails only for an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    notify,
 		UpdateFunc: func(_, object any) { notify(object) },
 		DeleteFunc: notify,
 	})
-	return err
 }
 
 func (l *loop) work(ctx context.Context) {

@@ -50,11 +50,6 @@ func (p *addressPool) release(address string) {
 	}
 }
 
-func (s *simulator) playLoadBalancers() error {
-	_, err := s.watch(s.informers.Core().V1().Services().Informer(), s.syncLoadBalancer)
-	return err
-}
-
 // syncLoadBalancer gives a Service a loopback address at which nothing answers.
 // It ends as the cluster IP does, and so needs no allocator.
 func (s *simulator) syncLoadBalancer(ctx context.Context, name cache.ObjectName) (time.Duration, error) {

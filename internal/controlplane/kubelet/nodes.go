@@ -130,12 +130,6 @@ func setByNodeController(condition corev1.NodeCondition) bool {
 	return condition.Reason == "NodeStatusUnknown" || condition.Reason == "NodeStatusNeverUpdated"
 }
 
-func nodeIsReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // nodePlayer keeps each node's status complete and its lease fresh.
 type nodePlayer struct {
 	*simulator
@@ -146,12 +140,6 @@ type nodePlayer struct {
 type renewal struct {
 	node types.UID
 	at   time.Time
-}
-
-func (s *simulator) playNodes() error {
-	p := &nodePlayer{simulator: s}
-	_, err := s.watch(s.informers.Core().V1().Nodes().Informer(), p.sync)
-	return err
 }
 
 func (p *nodePlayer) sync(ctx context.Context, name cache.ObjectName) (time.Duration, error) {

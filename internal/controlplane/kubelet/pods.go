@@ -2,7 +2,6 @@ package kubelet
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	nodeutil "k8s.io/kubernetes/pkg/util/node"
 	"k8s.io/utils/ptr"
 )
 
@@ -47,10 +48,7 @@ func (s *simulator) playPods() error {
 	p := &podPlayer{simulator: s, records: map[cache.ObjectName]*podRecord{}}
 	core := s.informers.Core().V1()
 	pods := core.Pods().Informer()
-	l, err := s.watch(pods, p.sync)
-	if err != nil {
-		return err
-	}
+	l := s.watch(pods, p.sync)
 	wake := func(index, value string) {
 		keys, _ := pods.GetIndexer().IndexKeys(index, value) // It fails only for an unknown index.
 		for _, key := range keys {
@@ -60,17 +58,15 @@ func (s *simulator) playPods() error {
 		}
 	}
 	wakePending := func(name cache.ObjectName) { wake(pendingByNamespace, name.Namespace) }
-	return errors.Join(
-		pods.AddIndexers(cache.Indexers{
-			byNode: indexPods(func(pod *corev1.Pod) (string, bool) { return pod.Spec.NodeName, true }),
-			pendingByNamespace: indexPods(func(pod *corev1.Pod) (string, bool) {
-				return pod.Namespace, pod.Status.Phase == corev1.PodPending
-			}),
+	onChange(core.Nodes().Informer(), func(name cache.ObjectName) { wake(byNode, name.Name) })
+	onChange(core.ConfigMaps().Informer(), wakePending)
+	onChange(core.Secrets().Informer(), wakePending)
+	return pods.AddIndexers(cache.Indexers{
+		byNode: indexPods(func(pod *corev1.Pod) (string, bool) { return pod.Spec.NodeName, true }),
+		pendingByNamespace: indexPods(func(pod *corev1.Pod) (string, bool) {
+			return pod.Namespace, pod.Status.Phase == corev1.PodPending
 		}),
-		onChange(core.Nodes().Informer(), func(name cache.ObjectName) { wake(byNode, name.Name) }),
-		onChange(core.ConfigMaps().Informer(), wakePending),
-		onChange(core.Secrets().Informer(), wakePending),
-	)
+	})
 }
 
 func indexPods(key func(*corev1.Pod) (string, bool)) cache.IndexFunc {
@@ -105,7 +101,7 @@ func (p *podPlayer) sync(ctx context.Context, name cache.ObjectName) (time.Durat
 		return r.again, err
 	}
 	held := metav1.HasAnnotation(pod.ObjectMeta, RestoredAnnotation) && script.failure == ""
-	if held || isFinished(pod.Status.Phase) || !nodeIsReady(node) {
+	if held || podutil.IsPodPhaseTerminal(pod.Status.Phase) || !nodeutil.IsNodeReady(node) {
 		return 0, nil
 	}
 	if pod.Status.Phase != corev1.PodRunning {
@@ -190,7 +186,7 @@ func (p *podPlayer) emit(r *round, record *podRecord) {
 func (p *podPlayer) terminate(ctx context.Context, r *round, record *podRecord) error {
 	pod := r.pod
 	grace := time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second
-	if !isFinished(pod.Status.Phase) {
+	if !podutil.IsPodPhaseTerminal(pod.Status.Phase) {
 		for _, c := range pod.Status.ContainerStatuses {
 			if c.State.Running != nil {
 				r.events = append(r.events, event{kind: corev1.EventTypeNormal, container: c.Name, reason: "Killing", message: "Stopping container " + c.Name})

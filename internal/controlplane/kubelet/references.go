@@ -10,24 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 )
 
-const (
-	configMapKind = "configmap"
-	secretKind    = "secret"
-	// rootCA is mounted by nearly every pod, and published moments after its namespace.
-	rootCA = "kube-root-ca.crt"
-)
-
-// reference is a ConfigMap or Secret that a pod uses, with the keys it needs.
-type reference struct {
-	kind, name string
-	keys       []string
-	optional   *bool
-}
+// rootCA is mounted by nearly every pod, and published moments after its namespace.
+const rootCA = "kube-root-ca.crt"
 
 // obstacles are the reasons why a pod cannot start yet.
 type obstacles struct {
@@ -37,112 +25,78 @@ type obstacles struct {
 	config map[string]string
 }
 
-func volumeReferences(volume corev1.Volume) []reference {
-	return referencesIn(&corev1.PodSpec{Volumes: []corev1.Volume{volume}})
-}
-
-func environmentReferences(container corev1.Container) []reference {
-	return referencesIn(&corev1.PodSpec{Containers: []corev1.Container{container}})
-}
-
-func referencesIn(spec *corev1.PodSpec) []reference {
-	var refs []reference
-	for _, found := range manifest.PodReferences("", spec, nil) {
-		ref := reference{kind: strings.ToLower(found.Target.Kind), name: found.Target.Name, optional: &found.Optional}
-		for _, key := range found.Keys {
-			ref.keys = append(ref.keys, key.Name)
-		}
-		if ref.kind == secretKind || ref.kind == configMapKind && ref.name != rootCA {
-			refs = append(refs, ref)
-		}
-	}
-	return refs
-}
-
 // findObstacles follows a real kubelet in mounting only the volumes that a
 // container uses.
 func (s *simulator) findObstacles(ctx context.Context, pod *corev1.Pod) (obstacles, error) {
 	found := obstacles{config: map[string]string{}}
-	mounted := map[string]bool{}
-	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		problem, err := s.firstMissing(ctx, pod.Namespace, environmentReferences(container))
-		if err != nil {
-			return found, err
-		}
-		found.config[container.Name] = problem
-		for _, mount := range container.VolumeMounts {
-			mounted[mount.Name] = true
-		}
-	}
-	for _, volume := range pod.Spec.Volumes {
-		if !mounted[volume.Name] {
+	for _, ref := range manifest.PodReferences(pod.Namespace, &pod.Spec, nil) {
+		forEnv := ref.Use == manifest.ForEnv && found.config[ref.Container] == ""
+		forMount := ref.Use == manifest.ForVolume && !ref.Unmounted && found.mount == ""
+		if !isNeeded(ref) || !forEnv && !forMount {
 			continue
 		}
-		problem, err := s.firstMissing(ctx, pod.Namespace, volumeReferences(volume))
-		if err != nil {
+		switch problem, err := s.missing(ctx, ref); {
+		case err != nil:
 			return found, err
-		}
-		if problem != "" {
-			found.mount = fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, problem)
-			break
+		case forEnv:
+			found.config[ref.Container] = problem
+		case problem != "":
+			found.mount = fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", ref.Volume, problem)
 		}
 	}
 	return found, nil
 }
 
-// firstMissing asks the server before it reports anything, since the cache may
+// isNeeded reports whether a reference is to a ConfigMap or Secret that must exist.
+func isNeeded(ref manifest.Reference) bool {
+	kind := ref.Target.GroupKind()
+	return !ref.Optional && (kind == manifest.Secret || kind == manifest.ConfigMap && ref.Target.Name != rootCA)
+}
+
+// missing asks the server before it reports anything, since the cache may
 // not have seen an object that was created just before its pod.
-func (s *simulator) firstMissing(ctx context.Context, namespace string, refs []reference) (string, error) {
-	for _, ref := range refs {
-		if ptr.Deref(ref.optional, false) {
-			continue
-		}
-		if cached, err := s.cached(namespace, ref); err == nil && ref.missingKey(cached) == "" {
-			continue
-		}
-		live, err := s.fetch(ctx, namespace, ref)
-		if apierrors.IsNotFound(err) {
-			return fmt.Sprintf("%s %q not found", ref.kind, ref.name), nil
-		}
-		if err != nil {
-			return "", err
-		}
-		if problem := ref.missingKey(live); problem != "" {
-			return problem, nil
-		}
+func (s *simulator) missing(ctx context.Context, ref manifest.Reference) (string, error) {
+	if cached, err := s.cached(ref.Target); err == nil && missingKey(ref, cached) == "" {
+		return "", nil
 	}
-	return "", nil
+	live, err := s.fetch(ctx, ref.Target)
+	if apierrors.IsNotFound(err) {
+		return fmt.Sprintf("%s %q not found", strings.ToLower(ref.Target.Kind), ref.Target.Name), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return missingKey(ref, live), nil
 }
 
-func (s *simulator) cached(namespace string, ref reference) (metav1.Object, error) {
-	if ref.kind == secretKind {
-		return s.informers.Core().V1().Secrets().Lister().Secrets(namespace).Get(ref.name)
+func (s *simulator) cached(id manifest.ID) (metav1.Object, error) {
+	if id.GroupKind() == manifest.Secret {
+		return s.informers.Core().V1().Secrets().Lister().Secrets(id.Namespace).Get(id.Name)
 	}
-	return s.informers.Core().V1().ConfigMaps().Lister().ConfigMaps(namespace).Get(ref.name)
+	return s.informers.Core().V1().ConfigMaps().Lister().ConfigMaps(id.Namespace).Get(id.Name)
 }
 
-func (s *simulator) fetch(ctx context.Context, namespace string, ref reference) (metav1.Object, error) {
-	if ref.kind == secretKind {
-		return s.client.CoreV1().Secrets(namespace).Get(ctx, ref.name, metav1.GetOptions{})
+func (s *simulator) fetch(ctx context.Context, id manifest.ID) (metav1.Object, error) {
+	if id.GroupKind() == manifest.Secret {
+		return s.client.CoreV1().Secrets(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 	}
-	return s.client.CoreV1().ConfigMaps(namespace).Get(ctx, ref.name, metav1.GetOptions{})
+	return s.client.CoreV1().ConfigMaps(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 }
 
-func (r reference) missingKey(object metav1.Object) string {
+func missingKey(ref manifest.Reference, object metav1.Object) string {
 	if _, restored := object.GetAnnotations()[RestoredAnnotation]; restored {
 		return ""
 	}
-	var kind string
 	var keys []string
 	switch o := object.(type) {
 	case *corev1.Secret:
-		kind, keys = "Secret", slices.Collect(maps.Keys(o.Data))
+		keys = slices.Collect(maps.Keys(o.Data))
 	case *corev1.ConfigMap:
-		kind, keys = "ConfigMap", slices.AppendSeq(slices.Collect(maps.Keys(o.Data)), maps.Keys(o.BinaryData))
+		keys = slices.AppendSeq(slices.Collect(maps.Keys(o.Data)), maps.Keys(o.BinaryData))
 	}
-	for _, key := range r.keys {
-		if !slices.Contains(keys, key) {
-			return fmt.Sprintf("couldn't find key %s in %s %s/%s", key, kind, object.GetNamespace(), r.name)
+	for _, key := range ref.Keys {
+		if !slices.Contains(keys, key.Name) {
+			return fmt.Sprintf("couldn't find key %s in %s %s/%s", key.Name, ref.Target.Kind, ref.Target.Namespace, ref.Target.Name)
 		}
 	}
 	return ""

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 )
 
 // memory holds when things first happened to a pod. Its status has these only
@@ -82,10 +83,10 @@ func (r *round) live() corev1.PodStatus {
 	}
 	status.Phase = r.phase(status)
 	// A real kubelet reports that the containers have ended, and the pod's end only once it has tidied up.
-	if initialized && isFinished(status.Phase) && !r.reached(r.memory.first("ended", r.now).Add(time.Millisecond)) {
+	if initialized && podutil.IsPodPhaseTerminal(status.Phase) && !r.reached(r.memory.first("ended", r.now).Add(time.Millisecond)) {
 		status.Phase = corev1.PodRunning
 	}
-	if isFinished(status.Phase) {
+	if podutil.IsPodPhaseTerminal(status.Phase) {
 		stopContainers(status.InitContainerStatuses, 0, r.now)
 	}
 	r.setConditions(&status, created, initialized || len(r.pod.Spec.InitContainers) == 0)
@@ -158,11 +159,8 @@ func (r *round) killed() corev1.PodStatus {
 
 func (r *round) setConditions(status *corev1.PodStatus, created, initialized bool) {
 	status.ObservedGeneration = r.pod.Generation
-	set := func(kind corev1.PodConditionType, holds bool, reason, message string) {
-		r.setCondition(status, kind, holds, reason, message)
-	}
-	set(corev1.PodReadyToStartContainers, created && !isFinished(status.Phase), "", "")
-	set(corev1.PodInitialized, initialized, "ContainersNotInitialized",
+	r.setCondition(status, corev1.PodReadyToStartContainers, created && !podutil.IsPodPhaseTerminal(status.Phase), "", "")
+	r.setCondition(status, corev1.PodInitialized, initialized, "ContainersNotInitialized",
 		fmt.Sprintf("containers with incomplete status: %v", unready(status.InitContainerStatuses)))
 
 	waitingFor := unready(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses))
@@ -177,9 +175,9 @@ func (r *round) setConditions(status *corev1.PodStatus, created, initialized boo
 	if gates := r.closedGates(); ready && gates != "" {
 		ready, reason, message = false, "ReadinessGatesNotReady", gates
 	}
-	set(corev1.PodReady, ready, reason, message)
-	set(corev1.ContainersReady, containersReady, reason, message)
-	set(corev1.PodScheduled, true, "", "")
+	r.setCondition(status, corev1.PodReady, ready, reason, message)
+	r.setCondition(status, corev1.ContainersReady, containersReady, reason, message)
+	r.setCondition(status, corev1.PodScheduled, true, "", "")
 }
 
 // setCondition gives the reason and message to a false condition only.
@@ -190,15 +188,15 @@ func (r *round) setCondition(status *corev1.PodStatus, kind corev1.PodConditionT
 	if !holds {
 		condition.Status, condition.Reason, condition.Message = corev1.ConditionFalse, reason, message
 	}
-	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-	if i < 0 {
+	_, old := podutil.GetPodCondition(status, kind)
+	if old == nil {
 		status.Conditions = append(status.Conditions, condition)
 		return
 	}
-	if status.Conditions[i].Status == condition.Status {
-		condition.LastTransitionTime = status.Conditions[i].LastTransitionTime
+	if old.Status == condition.Status {
+		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	status.Conditions[i] = condition
+	*old = condition
 }
 
 func (r *round) closedGates() string {
@@ -229,8 +227,4 @@ func hasCondition(status corev1.PodStatus, kind corev1.PodConditionType) bool {
 	return slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == kind && c.Status == corev1.ConditionTrue
 	})
-}
-
-func isFinished(phase corev1.PodPhase) bool {
-	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }

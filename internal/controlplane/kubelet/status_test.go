@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -66,7 +67,7 @@ func timeline(t *testing.T, pod *corev1.Pod) []string {
 		r := &round{pod: pod, script: script, memory: remembered, now: epoch.Add(elapsed)}
 		pod.Status = r.live()
 		lines = append(lines, fmt.Sprintf("%s %s", elapsed, summary(pod.Status)))
-		if isFinished(pod.Status.Phase) {
+		if podutil.IsPodPhaseTerminal(pod.Status.Phase) {
 			break
 		}
 		if again := r.live(); !equality.Semantic.DeepEqual(again, pod.Status) {

@@ -2,7 +2,6 @@ package kubelet
 
 import (
 	"context"
-	"errors"
 	"hash/crc32"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
+	corev1helper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 )
 
 const (
@@ -38,15 +38,8 @@ func (s *simulator) createDefaultClass(ctx context.Context) error {
 	return ignoreExists(err)
 }
 
-// playVolumes stands in for every external provisioner. Binding is left to the
+// syncClaim stands in for every external provisioner. Binding is left to the
 // real volume controller.
-func (s *simulator) playVolumes() error {
-	core := s.informers.Core().V1()
-	_, claimsErr := s.watch(core.PersistentVolumeClaims().Informer(), s.syncClaim)
-	_, volumesErr := s.watch(core.PersistentVolumes().Informer(), s.syncVolume)
-	return errors.Join(claimsErr, volumesErr)
-}
-
 func (s *simulator) syncClaim(ctx context.Context, name cache.ObjectName) (time.Duration, error) {
 	claim, err := s.informers.Core().V1().PersistentVolumeClaims().Lister().PersistentVolumeClaims(name.Namespace).Get(name.Name)
 	switch {
@@ -106,7 +99,8 @@ func zoneAffinity(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageC
 	selected := claim.Annotations[volume.AnnSelectedNode]
 	var zones []string
 	for _, node := range nodes {
-		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && (node.Name == selected || selected == "" && allows(class, node)) {
+		allowed := selected == "" && corev1helper.MatchTopologySelectorTerms(class.AllowedTopologies, node.Labels)
+		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && (node.Name == selected || allowed) {
 			zones = append(zones, zone)
 		}
 	}
@@ -121,14 +115,6 @@ func zoneAffinity(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageC
 			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
 		},
 	}}}}
-}
-
-func allows(class *storagev1.StorageClass, node *corev1.Node) bool {
-	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchLabelExpressions, func(e corev1.TopologySelectorLabelRequirement) bool {
-			return !slices.Contains(e.Values, node.Labels[e.Key])
-		})
-	})
 }
 
 func (s *simulator) expand(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {

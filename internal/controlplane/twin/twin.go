@@ -5,8 +5,6 @@
 package twin
 
 import (
-	"encoding/json"
-	"fmt"
 	"iter"
 	"path"
 	"time"
@@ -43,40 +41,24 @@ func New(s *snapshot.Snapshot) (*Twin, error) {
 	return t, t.restoreFieldOwners()
 }
 
-// Record is one object as etcd holds it.
-type Record struct {
-	Key    string
-	object snapshot.Object
-}
-
-// Value encodes the object as JSON, which the API server reads in storage as
-// it does protobuf.
-func (r Record) Value() ([]byte, error) {
-	data, err := json.Marshal(r.object)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", r.Key, err)
-	}
-	return data, nil
-}
-
-// Records yields everything to store.
-func (t *Twin) Records() iter.Seq[Record] {
-	return func(yield func(Record) bool) {
+// Records yields everything to store, by its key in etcd.
+func (t *Twin) Records() iter.Seq2[string, snapshot.Object] {
+	return func(yield func(string, snapshot.Object) bool) {
 		for resource, object := range t.objects() {
-			if !yield(newRecord(storagePrefix(resource), object)) {
+			if !yield(storageKey(storagePrefix(resource), object), object) {
 				return
 			}
 		}
 		for _, address := range t.addresses {
-			if !yield(newRecord("ipaddresses", address)) {
+			if !yield(storageKey("ipaddresses", address), address) {
 				return
 			}
 		}
 	}
 }
 
-func newRecord(prefix string, object snapshot.Object) Record {
-	return Record{path.Join("/registry", prefix, object.GetNamespace(), object.GetName()), object}
+func storageKey(prefix string, object snapshot.Object) string {
+	return path.Join("/registry", prefix, object.GetNamespace(), object.GetName())
 }
 
 func (t *Twin) objects() iter.Seq2[snapshot.Resource, snapshot.Object] {
