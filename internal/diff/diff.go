@@ -4,12 +4,11 @@
 package diff
 
 import (
-	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/result"
@@ -102,10 +101,8 @@ func equal(a, b any) bool {
 }
 
 func compareMaps(path string, before, after map[string]any) []result.Field {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-	slices.Sort(keys)
 	var fields []result.Field
-	for _, key := range slices.Compact(keys) {
+	for _, key := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
 		fields = append(fields, compare(join(path, key), before[key], after[key])...)
 	}
 	return fields

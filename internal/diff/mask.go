@@ -12,11 +12,8 @@ import (
 	"github.com/berth-k8s/berth/internal/mask"
 )
 
-// What stands in for a secret value. Neither tells anything of its length.
-const (
-	Hidden        = manifest.Hidden
-	HiddenChanged = "(hidden, changed)"
-)
+// HiddenChanged stands in for a secret value that differs. Like manifest.Hidden, it tells nothing of its length.
+const HiddenChanged = "(hidden, changed)"
 
 // secret wraps a value until both sides have been seen.
 type secret struct{ value any }
@@ -47,8 +44,8 @@ func hide(before, after map[string]any) {
 	}
 	wrap(before, values)
 	wrap(after, values)
-	settle(after, before, true)
-	settle(before, nil, false)
+	settle(after, before)
+	settle(before, nil)
 }
 
 func isSecret(object map[string]any) bool {
@@ -113,19 +110,19 @@ func wrapMetadata(metadata map[string]any, ofSecret bool, values *mask.Set) {
 	}
 }
 
-// settle replaces each marked value by its stand-in. If compared is set, one
-// that differs from its counterpart in other says so.
-func settle(value, other any, compared bool) any {
+// settle replaces each marked value by its stand-in. One that differs from its
+// counterpart in other says so.
+func settle(value, other any) any {
 	switch v := value.(type) {
 	case secret:
-		if old, ok := other.(secret); ok && compared && !equal(old.value, v.value) {
+		if old, ok := other.(secret); ok && !equal(old.value, v.value) {
 			return HiddenChanged
 		}
-		return Hidden
+		return manifest.Hidden
 	case map[string]any:
 		others, _ := other.(map[string]any)
 		for key, item := range v {
-			v[key] = settle(item, others[key], compared)
+			v[key] = settle(item, others[key])
 		}
 	case []any:
 		others, _ := other.([]any)
@@ -134,7 +131,7 @@ func settle(value, other any, compared bool) any {
 			if i < len(others) {
 				counterpart = others[i]
 			}
-			v[i] = settle(item, counterpart, compared)
+			v[i] = settle(item, counterpart)
 		}
 	}
 	return value

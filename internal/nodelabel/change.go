@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/result"
 )
@@ -17,8 +19,6 @@ func Lookup(m map[string]string, key string) *string {
 	return nil
 }
 
-func same(a, b *string) bool { return a == b || a != nil && b != nil && *a == *b }
-
 func put(m map[string]string, key string, value *string) {
 	if value == nil {
 		delete(m, key)
@@ -29,11 +29,9 @@ func put(m map[string]string, key string, value *string) {
 
 // Diff returns the edits that lead from before to after, sorted by key.
 func Diff(before, after map[string]string) []result.LabelEdit {
-	keys := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-	slices.Sort(keys)
 	var edits []result.LabelEdit
-	for _, key := range slices.Compact(keys) {
-		if from, to := Lookup(before, key), Lookup(after, key); !same(from, to) {
+	for _, key := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
+		if from, to := Lookup(before, key), Lookup(after, key); !ptr.Equal(from, to) {
 			edits = append(edits, result.LabelEdit{Key: key, From: from, To: to})
 		}
 	}
@@ -74,7 +72,7 @@ func (c Change) After() *corev1.Node {
 // ShowsOn reports whether a node has every value that the change writes.
 func (c Change) ShowsOn(node *corev1.Node) bool {
 	shows := func(m map[string]string, edits []result.LabelEdit) bool {
-		return !slices.ContainsFunc(edits, func(e result.LabelEdit) bool { return !same(Lookup(m, e.Key), e.To) })
+		return !slices.ContainsFunc(edits, func(e result.LabelEdit) bool { return !ptr.Equal(Lookup(m, e.Key), e.To) })
 	}
 	return node.UID == c.Node.UID && shows(node.Labels, c.Labels) && shows(node.Annotations, c.Annotations)
 }
@@ -91,9 +89,9 @@ func (c Change) Revert(node *corev1.Node) (back Change, overtaken []result.Label
 func revert(now map[string]string, edits []result.LabelEdit) (back, overtaken []result.LabelEdit) {
 	for _, e := range edits {
 		switch value := Lookup(now, e.Key); {
-		case same(value, e.To):
+		case ptr.Equal(value, e.To):
 			back = append(back, result.LabelEdit{Key: e.Key, From: e.To, To: e.From})
-		case !same(value, e.From):
+		case !ptr.Equal(value, e.From):
 			overtaken = append(overtaken, result.LabelEdit{Key: e.Key, From: e.From, To: value})
 		}
 	}

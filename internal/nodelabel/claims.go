@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/result"
 )
@@ -53,17 +54,14 @@ func claimsOf(node *corev1.Node) (map[string]claim, error) {
 }
 
 // claimsEdits returns what makes the node's annotation hold these claims.
-func claimsEdits(node *corev1.Node, labels map[string]claim) ([]result.LabelEdit, error) {
+func claimsEdits(node *corev1.Node, labels map[string]claim) []result.LabelEdit {
 	edit := result.LabelEdit{Key: ClaimsAnnotation, From: Lookup(node.Annotations, ClaimsAnnotation)}
 	if len(labels) > 0 {
-		data, err := json.Marshal(claims{Version: claimsVersion, Labels: labels})
-		if err != nil {
-			return nil, err
-		}
+		data, _ := json.Marshal(claims{Version: claimsVersion, Labels: labels}) // strings always encode
 		edit.To = new(string(data))
 	}
-	if same(edit.From, edit.To) {
-		return nil, nil
+	if ptr.Equal(edit.From, edit.To) {
+		return nil
 	}
-	return []result.LabelEdit{edit}, nil
+	return []result.LabelEdit{edit}
 }

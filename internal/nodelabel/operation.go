@@ -6,7 +6,6 @@ package nodelabel
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -101,8 +100,7 @@ func validateValue(value string) error {
 // Apply runs the operations in order, each on the result of the one before, and
 // leaves labels as it is. If any fails, it returns every failure and no labels.
 func Apply(labels map[string]string, operations []Operation) (map[string]string, []error) {
-	after := make(map[string]string, len(labels)+len(operations))
-	maps.Copy(after, labels)
+	after := edited(labels, nil)
 	var failures []error
 	for _, op := range operations {
 		if err := op.check(after); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 )
@@ -70,21 +71,20 @@ func (r Release) stateOf(node *corev1.Node) (*nodeState, error) {
 func (r Release) baseLabels(node *corev1.Node, claims map[string]claim) map[string]string {
 	base := edited(node.Labels, nil)
 	for key, c := range claims {
-		if slices.Contains(c.Releases, r.Name) && same(Lookup(base, key), &c.Value) {
+		if slices.Contains(c.Releases, r.Name) && ptr.Equal(Lookup(base, key), &c.Value) {
 			put(base, key, c.Previous)
 		}
 	}
 	return base
 }
 
-func (r Release) changeTo(s *nodeState) (Change, error) {
-	change := Change{Node: s.node, Labels: Diff(s.node.Labels, s.labels), Depends: slices.Sorted(maps.Keys(s.wanted))}
+func (r Release) changeTo(s *nodeState) Change {
+	change := Change{Node: s.node, Labels: Diff(s.node.Labels, s.labels), Annotations: claimsEdits(s.node, s.claims)}
+	change.Depends = slices.Sorted(maps.Keys(s.wanted))
 	for _, o := range r.Objects {
 		change.Depends = append(change.Depends, o.Target.keys()...)
 	}
-	var err error
-	change.Annotations, err = claimsEdits(s.node, s.claims)
-	return change, err
+	return change
 }
 
 // Claim sets the labels that the release wants on a node.
@@ -102,7 +102,7 @@ func (r Release) Claim(node *corev1.Node) (Change, error) {
 				"wants %s=%s on %s, where release %s wants %s=%s: give both the same value, or take the label out of one",
 				key, value, node.Name, strings.Join(others, " and "), key, c.Value)}
 		}
-		overtaken := claimed && !same(current, &c.Value)
+		overtaken := claimed && !ptr.Equal(current, &c.Value)
 		if !claimed && current != nil {
 			overtaken = !r.Restored.has(node.Name, key, *current)
 		}
@@ -115,7 +115,7 @@ func (r Release) Claim(node *corev1.Node) (Change, error) {
 		c.Value, c.Releases = value, slices.Sorted(slices.Values(append(others, r.Name)))
 		s.claims[key] = c
 	}
-	return r.changeTo(s)
+	return r.changeTo(s), nil
 }
 
 // Withdraw restores the labels that the release no longer wants on a node. One
@@ -134,11 +134,11 @@ func (r Release) Withdraw(node *corev1.Node) (Change, error) {
 			continue
 		}
 		delete(s.claims, key)
-		if same(Lookup(s.labels, key), &c.Value) {
+		if ptr.Equal(Lookup(s.labels, key), &c.Value) {
 			put(s.labels, key, c.Previous)
 		}
 	}
-	return r.changeTo(s)
+	return r.changeTo(s), nil
 }
 
 // Forget takes the release out of a node's record, and leaves the labels.
@@ -154,7 +154,7 @@ func (r Release) Overtaken(node *corev1.Node) []string {
 	claims, _ := claimsOf(node) // Claim reports a record that cannot be read
 	var keys []string
 	for key, c := range claims {
-		if slices.Contains(c.Releases, r.Name) && !same(Lookup(node.Labels, key), &c.Value) {
+		if slices.Contains(c.Releases, r.Name) && !ptr.Equal(Lookup(node.Labels, key), &c.Value) {
 			keys = append(keys, key)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/forecast/cloud"
 	"github.com/berth-k8s/berth/internal/result"
@@ -150,7 +151,7 @@ func ClaimWarnings(changes []Change) []string {
 	for _, c := range changes {
 		claims, _ := claimsOf(c.Node) // a record that cannot be read warns of nothing
 		for _, e := range c.Labels {
-			if held, ok := claims[e.Key]; ok && !same(e.To, &held.Value) {
+			if held, ok := claims[e.Key]; ok && !ptr.Equal(e.To, &held.Value) {
 				warnings[fmt.Sprintf("release %s wants %s=%s, and its next apply will set that again",
 					strings.Join(held.Releases, " and "), e.Key, held.Value)] = true
 			}

@@ -21,11 +21,12 @@ var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 // patchFor writes the change's keys, on condition that the node is the same one
 // and that every key the change rests on is as it was. A resourceVersion would
 // also fail on each heartbeat and on each write of an unrelated key.
-func patchFor(c nodelabel.Change) ([]byte, error) {
+func patchFor(c nodelabel.Change) []byte {
 	steps := []patchStep{{Op: "test", Path: "/metadata/uid", Value: jsonValue(new(string(c.Node.UID)))}}
 	steps = append(steps, mapSteps("/metadata/labels", c.Node.Labels, c.Labels, c.Depends)...)
 	steps = append(steps, mapSteps("/metadata/annotations", c.Node.Annotations, c.Annotations, nil)...)
-	return json.Marshal(steps)
+	patch, _ := json.Marshal(steps) // every value is JSON already
+	return patch
 }
 
 // mapSteps relies on the API server taking a test for null to mean absence.

@@ -90,7 +90,7 @@ func Write(ctx context.Context, client *cluster.Client, changes []nodelabel.Chan
 		defer tick()
 		err := w.run(writing)
 		if err != nil {
-			stop(fmt.Errorf("%s: %w", "Node/"+w.change.Node.Name, err))
+			stop(fmt.Errorf("Node/%s: %w", w.change.Node.Name, err))
 		}
 		return err
 	})
@@ -137,10 +137,7 @@ func (w *write) run(ctx context.Context) error {
 	}
 	attempts := 0
 	return cluster.Poll(ctx, cluster.ConflictPauses, func(ctx context.Context) (bool, error) {
-		patch, err := patchFor(w.change)
-		if err != nil {
-			return false, err
-		}
+		patch := patchFor(w.change)
 		sendErr := w.send(ctx, patch)
 		if sendErr == nil || !w.unsure && !isStale(sendErr) {
 			return true, sendErr
@@ -196,7 +193,7 @@ func (w *write) reconsider(ctx context.Context, failed []byte, sendErr error) er
 	if err != nil {
 		return fmt.Errorf("someone else changed it meanwhile: %w", err)
 	}
-	if patch, _ := patchFor(next); bytes.Equal(patch, failed) && !apierrors.IsConflict(sendErr) {
+	if bytes.Equal(patchFor(next), failed) && !apierrors.IsConflict(sendErr) {
 		// Every precondition holds, so it is the change itself that is refused.
 		return sendErr
 	}
