@@ -32,7 +32,7 @@ func (l *loader) noteFile(path string, file document.File) {
 }
 
 func (l *loader) note(path string, holds manifest.Holds) {
-	l.result.Files = append(l.result.Files, manifest.SourceFile{Path: displayName(path), Holds: holds, Name: l.inputs.nameOf(path)})
+	l.read.Files = append(l.read.Files, manifest.SourceFile{Path: displayName(path), Holds: holds, Name: l.inputs.nameOf(path)})
 }
 
 // noteBlanks records the empty files among the parts of charts, CUE packages and
@@ -56,8 +56,8 @@ func (l *loader) noteBlanks() {
 			return nil
 		})
 	}
-	slices.SortFunc(l.result.Files, func(a, b manifest.SourceFile) int { return strings.Compare(a.Path, b.Path) })
-	l.result.Files = slices.Compact(l.result.Files)
+	slices.SortFunc(l.read.Files, func(a, b manifest.SourceFile) int { return strings.Compare(a.Path, b.Path) })
+	l.read.Files = slices.Compact(l.read.Files)
 }
 
 func (l *loader) noteIfBlank(paths ...string) {

@@ -118,8 +118,8 @@ func Open(ctx context.Context, paths []string, options Options) (*Sources, error
 	if err != nil {
 		return nil, err
 	}
-	l := loader{options: options, inputs: discover(paths, options.Values.Files), remotes: remotes}
-	l.result = Result{Findings: l.inputs.findings, Skipped: l.inputs.skipped}
+	l := loader{Sources: &Sources{options: options, paths: paths}, inputs: discover(paths, options.Values.Files), remotes: remotes}
+	l.read = Result{Findings: l.inputs.findings, Skipped: l.inputs.skipped}
 	if err := l.checkOptions(); err != nil {
 		return nil, err
 	}
@@ -132,29 +132,27 @@ func Open(ctx context.Context, paths []string, options Options) (*Sources, error
 	}
 	l.noteBlanks()
 	hidden := mask.From(ctx)
-	for _, o := range l.result.Objects {
+	for _, o := range l.read.Objects {
 		dropServerFields(o)
 		hidden.Learn(o.Object)
 	}
-	return &Sources{options: options, paths: paths, read: l.result, charts: l.charts, inflating: l.inflating}, nil
+	return l.Sources, nil
 }
 
+// loader fills Sources in.
 type loader struct {
-	options   Options
-	inputs    *inputs
-	remotes   []remote.Reference
-	result    Result
-	charts    []*chart.Chart
-	inflating []inflating
+	*Sources
+	inputs  *inputs
+	remotes []remote.Reference
 }
 
 func (l *loader) add(objects []*manifest.Object, findings []manifest.Finding) {
-	l.result.Objects = append(l.result.Objects, objects...)
-	l.result.Findings = append(l.result.Findings, findings...)
+	l.read.Objects = append(l.read.Objects, objects...)
+	l.read.Findings = append(l.read.Findings, findings...)
 }
 
 func (l *loader) skip(path, reason string) {
-	l.result.Skipped = append(l.result.Skipped, Skipped{path, reason})
+	l.read.Skipped = append(l.read.Skipped, Skipped{path, reason})
 }
 
 // checkOptions refuses an option that nothing would use: ignoring it would
@@ -194,8 +192,7 @@ func stoppedBy(err error) (Result, error) {
 // guard runs the work for one source under the watchdog.
 func guard[T any](ctx context.Context, path string, limits watchdog.Limits, work func() (T, error)) (T, error) {
 	value, err := watchdog.Run(ctx, limits, work)
-	var limit *watchdog.LimitError
-	if errors.As(err, &limit) {
+	if limit, ok := errors.AsType[*watchdog.LimitError](err); ok {
 		err = &limitPassed{fileFinding(document.RuleLimit, path, limit.Error())}
 	}
 	return value, err
@@ -209,8 +206,4 @@ func untimed(limits watchdog.Limits) watchdog.Limits {
 
 func fileFinding(rule, path, message string) manifest.Finding {
 	return manifest.ErrorAt(rule, manifest.Position{File: path}, message)
-}
-
-func tooMany(o *manifest.Object) manifest.Finding {
-	return o.Errorf(document.RuleLimit, nil, "the input holds more objects than the limit of %d", MaxObjects)
 }

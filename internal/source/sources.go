@@ -9,6 +9,7 @@ import (
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/mask"
 	"github.com/berth-k8s/berth/internal/source/chart"
+	"github.com/berth-k8s/berth/internal/source/document"
 )
 
 // Sources are an input that has been read, once. Only its charts are still to be rendered.
@@ -91,7 +92,8 @@ func (s *Sources) Render(ctx context.Context, target chart.Target) (Result, erro
 	result.Objects = append(result.Objects, s.read.Objects...)
 	s.options.files.finish(&result, fromCharts)
 	if len(result.Objects) > MaxObjects {
-		return Result{Findings: []manifest.Finding{tooMany(result.Objects[MaxObjects])}}, nil
+		tooMany := result.Objects[MaxObjects].Errorf(document.RuleLimit, nil, "the input holds more objects than the limit of %d", MaxObjects)
+		return Result{Findings: []manifest.Finding{tooMany}}, nil
 	}
 	objects, repeats := dropCopies(result.Objects, target.Namespace)
 	result.Objects, result.Findings = objects, append(result.Findings, repeats...)

@@ -13,10 +13,10 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common"
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/install"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	apiregistration "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
 
@@ -54,12 +54,11 @@ func capabilitiesOf(target Target, crds []*manifest.Object) (*common.Capabilitie
 		return capabilities, nil
 	}
 	// Helm installs crds/ before it asks the cluster what it serves.
-	capabilities.APIVersions = slices.Clone(target.APIVersions)
+	served := sets.New(target.APIVersions...)
 	for _, crd := range slices.Concat(crds, target.Provided) {
-		capabilities.APIVersions = append(capabilities.APIVersions, servedBy(crd)...)
+		served.Insert(servedBy(crd)...)
 	}
-	slices.Sort(capabilities.APIVersions)
-	capabilities.APIVersions = slices.Compact(capabilities.APIVersions)
+	capabilities.APIVersions = sets.List(served)
 	return capabilities, nil
 }
 
@@ -69,7 +68,7 @@ const firstBetaOff = 24
 // servedByDefault returns what discovery lists on a server of that minor version.
 // Helm's own list has no kinds, lacks APIService, and has APIs that are long gone.
 func servedByDefault(minor int) []string {
-	var served []string
+	served := sets.New[string]()
 	for kind, goType := range apiTypes() {
 		object, isResource := reflect.New(goType).Interface().(metav1.Object)
 		if !isResource || strings.Contains(kind.Version, "alpha") || kind.Version == runtime.APIVersionInternal {
@@ -84,11 +83,10 @@ func servedByDefault(minor int) []string {
 		}
 		isOn := !strings.Contains(kind.Version, "beta") || introduced < firstBetaOff && removed != math.MaxInt
 		if isOn && introduced <= minor && minor < removed {
-			served = append(served, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
+			served.Insert(kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 		}
 	}
-	slices.Sort(served)
-	return slices.Compact(served)
+	return sets.List(served)
 }
 
 var apiTypes = sync.OnceValue(func() map[schema.GroupVersionKind]reflect.Type {
@@ -104,8 +102,7 @@ func servedBy(crd *manifest.Object) []string {
 	if !ok {
 		return nil
 	}
-	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	versions, _ := field.([]any)
+	versions, _ := manifest.PathOf("spec", "versions").In(crd.Object).([]any)
 	var served []string
 	for _, entry := range versions {
 		if version, _ := entry.(map[string]any); version["served"] == true {

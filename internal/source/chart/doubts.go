@@ -15,16 +15,13 @@ import (
 	"github.com/berth-k8s/berth/internal/source/generated"
 )
 
-// doubt is one of the user's values that may not be deployed as it was typed.
-type doubt = document.Doubt
-
 // stillInDoubt drops the doubts about what a later file overrides.
-func stillInDoubt(doubts []doubt, later map[string]any) []doubt {
-	return slices.DeleteFunc(doubts, func(d doubt) bool { return d.Path.In(later) != nil })
+func stillInDoubt(doubts []document.Doubt, later map[string]any) []document.Doubt {
+	return slices.DeleteFunc(doubts, func(d document.Doubt) bool { return d.Path.In(later) != nil })
 }
 
 // doubtsInJSON covers --set-json, whose numbers are floats as a file's are.
-func doubtsInJSON(flags []string) (doubts []doubt) {
+func doubtsInJSON(flags []string) (doubts []document.Doubt) {
 	for _, text := range flags {
 		values := map[string]any{}
 		if parseJSON(text, values) != nil {
@@ -34,7 +31,7 @@ func doubtsInJSON(flags []string) (doubts []doubt) {
 			number, err := strconv.ParseFloat(typed, 64)
 			document.Walk(values, nil, func(path manifest.Path, value any) {
 				if err == nil && value == number && fmt.Sprint(number) != typed {
-					doubts = append(doubts, doubt{Position: manifest.Position{File: "--set-json"}, Path: path, Typed: typed, Number: number})
+					doubts = append(doubts, document.Doubt{Position: manifest.Position{File: "--set-json"}, Path: path, Typed: typed, Number: number})
 				}
 			})
 		}
@@ -46,7 +43,7 @@ var numberText = regexp.MustCompile(`-?\d+(\.\d+)*([eE][-+]?\d+)?`)
 
 // checkDoubts refuses each value that reaches an object otherwise than it was
 // typed. To tell it from a text that only looks the same, it renders with another.
-func (r *renderer) checkDoubts(ctx context.Context, p pass, doubts []doubt, objects []*manifest.Object) (findings []manifest.Finding) {
+func (r *renderer) checkDoubts(ctx context.Context, p pass, doubts []document.Doubt, objects []*manifest.Object) (findings []manifest.Finding) {
 	with := func(path manifest.Path, value any) ([]*manifest.Object, bool) {
 		p.values = cloneTable(r.values)
 		path.Set(p.values, value)
@@ -76,7 +73,7 @@ func (r *renderer) checkDoubts(ctx context.Context, p pass, doubts []doubt, obje
 }
 
 // misprint says how a number was printed, if an object's text has it from this value.
-func misprint(d doubt, objects []*manifest.Object, withAnother func() ([]*manifest.Object, bool)) string {
+func misprint(d document.Doubt, objects []*manifest.Object, withAnother func() ([]*manifest.Object, bool)) string {
 	// The first is how a template prints it, and the second how toYaml and int do.
 	for _, printed := range slices.Compact([]string{fmt.Sprint(d.Number), strconv.FormatFloat(d.Number, 'f', -1, 64)}) {
 		pattern := regexp.MustCompile(`(^|[^\d.])` + regexp.QuoteMeta(printed) + `\D`)

@@ -24,9 +24,9 @@ func (r *renderer) keep(ctx context.Context, p pass) (Result, error) {
 	if !p.target.Preview || !p.target.Blind {
 		var last Result
 		kept, err := generated.Render(ctx, r.template(ctx, p, &last), r.sprig, *p.target.Keep)
-		if r.cluster == nil || len(r.cluster.forbidden) == 0 {
+		if len(r.cluster.forbidden) == 0 {
 			last.Notes, last.Memory, last.Keys, last.Fresh = kept.Notes, kept.Memory, kept.Keys, kept.Fresh
-			last.Hidden = append(r.cluster.secretsIn(kept.Text+"\n"+kept.Notes), kept.Hashed...)
+			last.Hidden = append(r.cluster.read.Within(kept.Text+"\n"+kept.Notes), kept.Hashed...)
 			last.Findings = append(last.Findings, kept.Findings...)
 			return last, err
 		}
@@ -44,7 +44,7 @@ func (r *renderer) template(ctx context.Context, p pass, last *Result) generated
 		}
 		*last = result
 		return generated.Output{
-			Objects: result.Objects, Files: result.files, Text: strings.Join(result.written, "\n"), Notes: result.Notes, LookedUp: r.cluster.foundSecrets(),
+			Objects: result.Objects, Files: result.files, Text: strings.Join(result.written, "\n"), Notes: result.Notes, LookedUp: r.cluster.secrets,
 		}, nil
 	}
 }

@@ -16,7 +16,8 @@ import (
 type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
 // lookups answers the lookup function. It asks the cluster each question once,
-// so that two renders differ only by what the templates generate.
+// so that two renders differ only by what the templates generate. Without a
+// cluster it is never asked, and stays empty.
 type lookups struct {
 	ask     lookupFunc
 	preview bool
@@ -66,20 +67,4 @@ func (l *lookups) lookup(apiVersion, kind, namespace, name string) (map[string]a
 	}
 	l.answers[question] = answer
 	return cloneTable(answer), nil
-}
-
-// secretsIn returns the values of the Secrets that were looked up which a text holds.
-func (l *lookups) secretsIn(text string) []string {
-	if l == nil {
-		return nil
-	}
-	return l.read.Within(text)
-}
-
-// foundSecrets returns none for a render without a cluster.
-func (l *lookups) foundSecrets() []*manifest.Object {
-	if l == nil {
-		return nil
-	}
-	return l.secrets
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/mask"
+	"github.com/berth-k8s/berth/internal/source/document"
 )
 
 // Render opens and renders the chart at path.
@@ -75,13 +76,13 @@ type renderer struct {
 
 func (r *renderer) run(ctx context.Context) (result Result, err error) {
 	target := r.options.Target
-	var doubts []doubt
+	var doubts []document.Doubt
 	if r.values, doubts, err = r.options.Values.merge(target.Values); err != nil {
 		return Result{}, err
 	}
+	r.cluster = newLookups(ctx, target)
 	first := pass{target: target, values: r.values}
 	if target.Config != nil {
-		r.cluster = newLookups(ctx, target)
 		first.lookup = r.cluster.lookup
 	}
 	if target.Keep != nil {
@@ -145,7 +146,7 @@ func (r *renderer) render(ctx context.Context, p pass) (Result, error) {
 	}
 	files, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, chart, scope)
 	if err != nil {
-		if r.cluster != nil && r.cluster.unreachable != nil {
+		if r.cluster.unreachable != nil {
 			return Result{}, r.cluster.unreachable
 		}
 		return Result{}, r.explainTemplate(chart, result.merged, err)

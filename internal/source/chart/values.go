@@ -46,7 +46,7 @@ func (v Values) Sets() bool {
 
 // merge mirrors Helm's values.Options.MergeValues, whose package would bring in
 // Helm's registry client and plugin runtime. It leaves base as it is.
-func (v Values) merge(base map[string]any) (merged map[string]any, doubts []doubt, err error) {
+func (v Values) merge(base map[string]any) (merged map[string]any, doubts []document.Doubt, err error) {
 	if v.ReadFile == nil {
 		v.ReadFile = os.ReadFile
 	}
@@ -85,7 +85,7 @@ func (v Values) merge(base map[string]any) (merged map[string]any, doubts []doub
 	return merged, append(doubts, doubtsInJSON(v.SetJSON)...), nil
 }
 
-func (v Values) load(path string) (map[string]any, []doubt, error) {
+func (v Values) load(path string) (map[string]any, []document.Doubt, error) {
 	if strings.Contains(path, "://") {
 		return nil, nil, refuse(ruleValues, manifest.Position{File: "--values"}, "values are not fetched from a URL: download the file first")
 	}

@@ -2,6 +2,7 @@ package document
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -63,18 +64,10 @@ func Doubts(name string, data []byte) (doubts []Doubt) {
 
 // entry returns the node at path, and its key if it has one.
 func (t *tree) entry(path manifest.Path) (key, value *yaml.Node) {
-	value = t.root
-	for _, step := range path {
-		if !step.IsIndex {
-			key, value = field(target(value), step.Key, map[*yaml.Node]bool{})
-		} else if items := target(value).Content; step.Index < len(items) {
-			key, value = nil, items[step.Index]
-		}
-		if value == nil {
-			return nil, nil
-		}
+	if key, value, found := descend(t.root, path); found {
+		return key, target(value)
 	}
-	return key, target(value)
+	return nil, nil
 }
 
 var commentAfterKey = pattern(`^("[^"]*"|'[^']*'|[^#]*?):[ \t]+#\S`)
@@ -135,14 +128,9 @@ func (d *Document) swallowedFindings(o *manifest.Object) (findings []manifest.Fi
 }
 
 // CheckSwallowed reports what Read would under RuleSwallowed. It is for text on its way to another parser.
-func CheckSwallowed(name string, data []byte) (findings []manifest.Finding) {
+func CheckSwallowed(name string, data []byte) []manifest.Finding {
 	if !secretText().Match(data) || !maySwallow().Match(data) {
 		return nil
 	}
-	for _, f := range Read(name, data).Findings {
-		if f.Rule == RuleSwallowed {
-			findings = append(findings, f)
-		}
-	}
-	return findings
+	return slices.DeleteFunc(Read(name, data).Findings, func(f manifest.Finding) bool { return f.Rule != RuleSwallowed })
 }

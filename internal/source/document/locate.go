@@ -93,28 +93,30 @@ func Excerpt(number int, text string) []manifest.Line {
 
 // find returns the node to point at for path or its nearest ancestor: a scalar
 // itself, and otherwise its key, since a block starts on the line after that.
-func find(n *yaml.Node, path manifest.Path) *yaml.Node {
-	best := n
-	for _, step := range path {
-		n = target(n)
-		if step.IsIndex {
-			if n.Kind != yaml.SequenceNode || step.Index < 0 || step.Index >= len(n.Content) {
-				break
-			}
-			n = n.Content[step.Index]
-			best = n
-			continue
-		}
-		key, value := field(n, step.Key, map[*yaml.Node]bool{})
-		if key == nil {
-			break
-		}
-		n, best = value, key
-		if value.Kind == yaml.ScalarNode && value.Line == key.Line && (value.Value != "" || value.Style != 0) {
-			best = value
-		}
+func find(root *yaml.Node, path manifest.Path) *yaml.Node {
+	key, value, _ := descend(root, path)
+	if key == nil || value.Kind == yaml.ScalarNode && value.Line == key.Line && (value.Value != "" || value.Style != 0) {
+		return value
 	}
-	return best
+	return key
+}
+
+// descend returns the node at path or else its nearest ancestor, with its key if it has one.
+func descend(root *yaml.Node, path manifest.Path) (key, value *yaml.Node, found bool) {
+	value = root
+	for _, step := range path {
+		var nextKey, next *yaml.Node
+		if parent := target(value); !step.IsIndex {
+			nextKey, next = field(parent, step.Key, map[*yaml.Node]bool{})
+		} else if parent.Kind == yaml.SequenceNode && step.Index >= 0 && step.Index < len(parent.Content) {
+			next = parent.Content[step.Index]
+		}
+		if next == nil {
+			return key, value, false
+		}
+		key, value = nextKey, next
+	}
+	return key, value, true
 }
 
 // field returns the pair that gives a map's key its value: the last, merges

@@ -65,12 +65,7 @@ type pass struct {
 }
 
 func (p *pass) generates() bool {
-	for _, c := range p.calls {
-		if c.kind() != sum {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.calls, func(c *call) bool { return c.kind() != sum })
 }
 
 // render runs the template, and has answer give each call's result.
@@ -178,7 +173,7 @@ func (e *engine) standIn(c *call) (value, error) {
 		if err != nil {
 			return value{}, err
 		}
-		return e.invoke(c.function+withKey, append(c.args[:len(c.args):len(c.args)], key.text)...)
+		return e.invoke(c.function+withKey, append(slices.Clip(c.args), key.text)...)
 	case c.function == "bcrypt" || c.function == "htpasswd":
 		prefix, password := c.hashed()
 		if hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost); err == nil {

@@ -84,7 +84,7 @@ type Field struct {
 // recognition. The last run is the one returned. sprig holds the functions to wrap.
 func Render(ctx context.Context, run Template, sprig template.FuncMap, options Options) (Result, error) {
 	e := &engine{Options: options, run: run, sprig: sprig, now: time.Now(), live: map[*manifest.Object]*manifest.Object{}}
-	final, err := e.render(func(c *call) (value, error) { return e.standIn(c) })
+	final, err := e.render(e.standIn)
 	if err != nil {
 		return Result{}, err
 	}

@@ -57,7 +57,6 @@ func Parse(name string, data []byte) (File, bool) {
 		return File{}, false
 	}
 	text, _ := document.Text(data)
-	text = strings.ReplaceAll(text, "\r\n", "\n")
 	switch {
 	case !mac.MatchString(text):
 		return File{}, false
