@@ -16,14 +16,14 @@ var errTooLarge = fmt.Errorf("the file is larger than the limit of %d MiB", MaxF
 type Reader struct {
 	stdin io.Reader
 	mutex sync.Mutex
-	piped map[string][]byte
+	piped map[string]func() ([]byte, error)
 	// provided has the data of names that are no files.
 	provided sync.Map
 }
 
 // NewReader returns a Reader that takes the path "-" to be stdin.
 func NewReader(stdin io.Reader) *Reader {
-	return &Reader{stdin: stdin, piped: map[string][]byte{}}
+	return &Reader{stdin: stdin, piped: map[string]func() ([]byte, error){}}
 }
 
 // Read returns a file's content, which the caller must not change.
@@ -42,14 +42,11 @@ func (r *Reader) Read(path string) ([]byte, error) {
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if data, ok := r.piped[path]; ok {
-		return data, nil
+	if r.piped[path] == nil {
+		// A failure is remembered too: another read would take what is left for the whole.
+		r.piped[path] = sync.OnceValues(func() ([]byte, error) { return r.readPipe(path) })
 	}
-	data, err := r.readPipe(path)
-	if err == nil {
-		r.piped[path] = data
-	}
-	return data, err
+	return r.piped[path]()
 }
 
 func (r *Reader) readPipe(path string) ([]byte, error) {

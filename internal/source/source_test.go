@@ -164,6 +164,16 @@ func TestStandardInputCanBeLoadedTwice(t *testing.T) {
 	}
 }
 
+// Values are read twice, and the second read must not take the rest of the pipe for all of it.
+func TestPipedValuesOverTheLimitAreRefused(t *testing.T) {
+	enter(t, "-- app/Chart.yaml --\n{apiVersion: v2, name: app, version: 1.0.0}\n")
+	piped := strings.NewReader(strings.Repeat("\n", MaxFileSize+1) + "tail: true\n")
+	result := load(t, Options{Reader: NewReader(piped), Values: chart.Values{Files: []string{Stdin}}}, "app")
+	if len(result.Findings) != 1 || !strings.Contains(result.Findings[0].Message, errTooLarge.Error()) {
+		t.Errorf("findings: %#v", result.Findings)
+	}
+}
+
 func TestCopies(t *testing.T) {
 	const generated = "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: run-}\n"
 	enter(t, "-- a.yaml --\n"+configMap("a")+"-- same.yaml --\n"+configMap("a")+"  namespace: shop\n"+
