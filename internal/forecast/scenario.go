@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -72,7 +73,7 @@ func newScenario(before *snapshot.Snapshot, change Change, fix result.Fix, other
 	sc := &scenario{snap: before, stages: []simulate.Stage{{Cluster: before}}, bounds: map[manifest.ID]overlay.Bounds{}, fix: fix, otherwise: otherwise}
 	live, first := liveWorkloads(before), fix.ApplyFirst
 	var err error
-	if change.Apply, err = withRescaled(change.Apply, live); err != nil {
+	if change.Apply, err = withRescaled(before, change.Apply, live); err != nil {
 		return nil, err
 	}
 	if fix.Object != nil {
@@ -125,7 +126,7 @@ func newScenario(before *snapshot.Snapshot, change Change, fix result.Fix, other
 }
 
 func (sc *scenario) add(s *subject, w simulate.Workload) {
-	s.index, s.unknown = -1, simulate.Schedulable(s.spec)
+	s.index, s.unknown = -1, cmp.Or(simulate.Schedulable(s.spec), s.unknown)
 	if podsAtOnce(w.Object) > maxPods {
 		s.unknown = fmt.Sprintf("it has more than %d pods, which is more than berth simulates", maxPods)
 	}

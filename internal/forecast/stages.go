@@ -52,8 +52,8 @@ func (sc *scenario) stage(change Change, live map[manifest.ID]metav1.Object, ear
 // apply returns the cluster that the objects leave, or nil if admission is as it was.
 func (sc *scenario) apply(objects []*manifest.Object) (*snapshot.Snapshot, error) {
 	for _, o := range objects {
-		if bounds := overlay.BoundsOf(o); bounds != (overlay.Bounds{}) {
-			sc.bounds[bounds.Target] = bounds
+		if bounds, guess := overlay.BoundsOver(sc.snap, o, sc.otherwise); bounds != (overlay.Bounds{}) {
+			sc.bounds[bounds.Target], sc.guess = bounds, cmp.Or(sc.guess, guess)
 		}
 	}
 	applied, err := overlay.Apply(sc.snap, objects, sc.otherwise)
@@ -93,7 +93,7 @@ func (sc *scenario) addWorkloads(before *snapshot.Snapshot, c stagedChange, live
 	}
 	for i, stage := range c.stages {
 		await(c.stages[i:], func(s *subject) bool {
-			return s.object.IsHook() || stage.Phase == order.PostHooks && !c.NoWait || slices.Contains(stage.After, s.object)
+			return s.object.IsHook() || stage.Phase == order.PostHooks && !c.NoWait || slices.ContainsFunc(stage.After, func(o *manifest.Object) bool { return o.ID() == s.id })
 		})
 		// The server takes a moment to enforce a new policy or webhook, and apply does not wait for the pods before it.
 		sc.begin(c.leaves[i], stage.Phase == order.Interceptors)
@@ -175,9 +175,10 @@ func withHooksPlaced(change Change, live map[manifest.ID]metav1.Object) []*manif
 }
 
 // withRescaled adds, as they are, the workloads outside a change to which its autoscalers give another size.
-func withRescaled(objects []*manifest.Object, live map[manifest.ID]metav1.Object) ([]*manifest.Object, error) {
+func withRescaled(cluster *snapshot.Snapshot, objects []*manifest.Object, live map[manifest.ID]metav1.Object) ([]*manifest.Object, error) {
 	for _, o := range objects {
-		bounds := overlay.BoundsOf(o)
+		// Both sides of a guess must have the same workloads.
+		bounds, _ := overlay.BoundsOver(cluster, o, false)
 		replicas := replicasOf(live[bounds.Target])
 		if replicas == nil || bounds.Clamp(*replicas) == *replicas ||
 			slices.ContainsFunc(objects, func(other *manifest.Object) bool { return other.ID() == bounds.Target }) {

@@ -60,11 +60,15 @@ func idOf(kind schema.GroupKind, namespace, name string) manifest.ID {
 
 // workloadOf works out what applying one manifest asks of its controller.
 func (sc *scenario) workloadOf(before *snapshot.Snapshot, change Change, o *manifest.Object, live metav1.Object) (*subject, simulate.Workload, error) {
-	object, err := overlay.Workload(o)
+	id, updated := o.ID(), live
+	if slices.Contains(change.Replace, id) || o.IsHook() {
+		updated = nil
+	}
+	merged, err := overlay.MergeWorkload(before, o, updated)
 	if err != nil {
 		return nil, simulate.Workload{}, err
 	}
-	id := o.ID()
+	object := merged.Workload
 	id.Name = cmp.Or(id.Name, o.GetGenerateName())
 	object.SetName(id.Name)
 	template := simulate.TemplateOf(object)
@@ -73,9 +77,9 @@ func (sc *scenario) workloadOf(before *snapshot.Snapshot, change Change, o *mani
 	}
 
 	w := simulate.Workload{ID: id, Object: object, Live: live, Admitted: change.Admitted[id], Otherwise: sc.otherwise, Unsticks: change.Unsticks}
-	w.SameTemplate = live != nil && sameTemplate(before, object, live)
+	w.SameTemplate = merged.SameTemplate || live != nil && sameTemplate(before, object, live)
 	w.Replace = slices.Contains(change.Replace, id) || o.IsHook() || live != nil && !w.SameTemplate && id.GroupKind() == manifest.Job
-	s := &subject{id: id, object: o, spec: &template.Spec}
+	s := &subject{id: id, object: merged.Manifest, spec: &template.Spec, notes: merged.Notes, unknown: merged.Unknown}
 	if w.Admitted != nil {
 		if sc.fix.Resizes && sc.fix.Object.ID() == o.ID() {
 			w.Admitted = w.Admitted.DeepCopy()
@@ -83,9 +87,7 @@ func (sc *scenario) workloadOf(before *snapshot.Snapshot, change Change, o *mani
 		}
 		s.spec = &w.Admitted.Spec
 	}
-	if note := sc.resolveReplicas(o, object, live); note != "" {
-		s.notes = append(s.notes, note)
-	}
+	s.notes = append(s.notes, sc.resolveReplicas(change, o, object, live)...)
 	if w.Steps, err = stepsOf(change, o, w); err != nil {
 		return nil, simulate.Workload{}, err
 	}
@@ -169,29 +171,28 @@ func podsAtOnce(o metav1.Object) int32 {
 	return ptr.Deref(replicasOf(o), 0)
 }
 
-// resolveReplicas sets the count that the workload will have, and returns a
-// note if that is an autoscaler's doing.
-func (sc *scenario) resolveReplicas(o *manifest.Object, object, live metav1.Object) string {
+// resolveReplicas sets the count that the workload will have, and returns
+// notes if that is an autoscaler's doing.
+func (sc *scenario) resolveReplicas(change Change, o *manifest.Object, object, live metav1.Object) []string {
 	replicas := replicasOf(object)
 	if replicas == nil {
-		return ""
+		return nil
 	}
 	written := *replicas
 	if given, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "replicas"); given == nil {
 		*replicas = ptr.Deref(replicasOf(live), written)
 	}
-	// What is applied counts first: a ScaledObject overrules the HPA that KEDA has made of it.
-	bounds := sc.bounds[o.ID()]
-	for _, hpa := range sc.snap.HorizontalPodAutoscalers {
-		if bounds.Scaler == "" && overlay.BoundsOfHPA(hpa).Target == o.ID() {
-			bounds = overlay.BoundsOfHPA(hpa)
-		}
-	}
+	// What is applied counts first.
+	bounds := cmp.Or(sc.bounds[o.ID()], overlay.BoundsIn(sc.snap, o.ID(), change.Delete))
 	if bounds.Scaler == "" {
-		return ""
+		return nil
 	}
 	*replicas = bounds.Clamp(ptr.Deref(replicasOf(live), written))
-	return fmt.Sprintf("%s scales it, so the forecast is for %s.", bounds.Scaler, phrase.Count(int(*replicas), "replica"))
+	notes := []string{fmt.Sprintf("%s scales it, so the forecast is for %s.", bounds.Scaler, phrase.Count(int(*replicas), "replica"))}
+	if bounds.Unseen && live != nil {
+		notes = append(notes, "The cluster's ScaledObjects are not known, so the forecast takes it that nobody has paused this one.")
+	}
+	return notes
 }
 
 // stepsOf returns the steps of a rollout that is batched, and otherwise nil.

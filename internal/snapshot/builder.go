@@ -159,11 +159,12 @@ func (b *Builder) prepare(sh *shelf, o Object) Object {
 		Default(typed)
 	}
 	digest, managers := o.GetAnnotations()[DigestAnnotation], o.GetAnnotations()[managersAnnotation]
+	whole := o
+	o = sh.cut(whole)
 	if !b.stored {
-		digest, managers = b.snapshot.digest(TemplateOf(o)), encodeManagers(o)
+		digest, managers = b.snapshot.digest(TemplateOf(whole)), encodeManagers(watchedFields(o), whole.GetManagedFields())
+		b.noteAdditions(whole)
 	}
-
-	o = sh.cut(o)
 	o.GetObjectKind().SetGroupVersionKind(sh.GroupVersion().WithKind(string(sh.Kind)))
 	if digest != "" {
 		o.SetAnnotations(withEntry(o.GetAnnotations(), DigestAnnotation, digest))

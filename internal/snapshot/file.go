@@ -33,6 +33,8 @@ type header struct {
 	Gaps          map[Kind]Gap `json:"gaps,omitempty"`
 	NodeGroups    []NodeGroup  `json:"nodeGroups,omitempty"`
 	MarksStandIns bool         `json:"marksStandIns,omitempty"`
+	// Additions is absent if the workloads' managers are not known.
+	Additions map[string]*Additions `json:"additions,omitzero"`
 	// Objects counts what follows, by kind. A kind that is not here
 	// was unknown to the berth that wrote the file.
 	Objects map[Kind]int `json:"objects"`
@@ -43,6 +45,12 @@ func (s *Snapshot) Write(w io.Writer) error {
 	h := header{
 		Kind: headerKind, Format: Format, ServerVersion: s.ServerVersion, Taken: s.Taken,
 		Salt: s.Salt, Gaps: s.Gaps, NodeGroups: s.NodeGroups, Objects: s.Counts(), MarksStandIns: !s.UnmarkedStandIns,
+	}
+	if s.Additions != nil {
+		h.Additions = map[string]*Additions{}
+	}
+	for key, find := range s.Additions {
+		h.Additions[key] = find()
 	}
 	buffered := bufio.NewWriterSize(w, bufferBytes)
 	zipped := gzip.NewWriter(buffered)
@@ -149,6 +157,12 @@ func parseHeader(data []byte) (*header, error) {
 func (h *header) complete(s *Snapshot) error {
 	s.ServerVersion, s.Taken, s.Salt, s.NodeGroups = h.ServerVersion, h.Taken, h.Salt, h.NodeGroups
 	s.UnmarkedStandIns = !h.MarksStandIns
+	if h.Additions != nil {
+		s.Additions = map[string]func() *Additions{}
+	}
+	for key, additions := range h.Additions {
+		s.Additions[key] = func() *Additions { return additions }
+	}
 	maps.Copy(s.Gaps, h.Gaps)
 	counts := s.Counts()
 	for _, sh := range shelves {

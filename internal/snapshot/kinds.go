@@ -76,6 +76,7 @@ var (
 	admission = admissionregistrationv1.SchemeGroupVersion
 	vertical  = schema.GroupVersion{Group: "autoscaling.k8s.io", Version: "v1"}
 	karpenter = schema.GroupVersion{Group: "karpenter.sh", Version: "v1"}
+	keda      = schema.GroupVersion{Group: "keda.sh", Version: "v1alpha1"}
 )
 
 var shelves = []*shelf{
@@ -157,6 +158,8 @@ var shelves = []*shelf{
 		func(s *Snapshot) *[]*resourcev1.DeviceClass { return &s.DeviceClasses }),
 	newShelf(KarpenterNodePool, karpenter.WithResource("nodepools"), clusterScoped, cutNodePool,
 		func(s *Snapshot) *[]*NodePool { return &s.NodePools }),
+	newShelf(KEDAScaledObject, keda.WithResource("scaledobjects"), namespaced, cutScaledObject,
+		func(s *Snapshot) *[]*ScaledObject { return &s.ScaledObjects }),
 }
 
 var shelfByKind, shelfByType = indexShelves()

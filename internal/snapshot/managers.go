@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,10 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/berth-k8s/berth/internal/manifest"
 )
 
-// managersAnnotation holds, on a Namespace and a paused Deployment, the little
-// that a snapshot keeps of their managed fields.
+// managersAnnotation holds the little that a snapshot keeps of an object's
+// managed fields: the fate of those that watchedFields lists.
 const managersAnnotation = "snapshot.berth.dev/managers"
 
 // Managers says what becomes of the fields that a manifest leaves out.
@@ -26,45 +29,59 @@ type Managers struct {
 	Changed time.Time `json:"changed,omitzero"`
 }
 
-// ManagersOf reads what a snapshot's Namespace or paused Deployment has kept.
+// ManagersOf reads what one of a snapshot's objects has kept.
 func ManagersOf(o metav1.Object) (m Managers) {
 	// With no annotation, nothing is known.
 	_ = json.Unmarshal([]byte(o.GetAnnotations()[managersAnnotation]), &m)
 	return m
 }
 
-func encodeManagers(o Object) string {
-	var fields []fieldpath.Path
+// watchedFields returns those of a cut object's fields, outside a pod template,
+// that bear on a forecast and that a manifest may leave out.
+func watchedFields(o Object) (fields []fieldpath.Path) {
+	watch := func(present bool, path ...any) {
+		if present {
+			fields = append(fields, fieldpath.MakePathOrDie(path...))
+		}
+	}
+	watchKeys := func(field string, entries map[string]string) {
+		for key := range entries {
+			watch(true, "metadata", field, key)
+		}
+	}
 	switch o := o.(type) {
 	case *corev1.Namespace:
-		for key := range o.Labels {
-			fields = append(fields, fieldpath.MakePathOrDie("metadata", "labels", key))
-		}
-		for key := range KeptAnnotations(o.Annotations) {
-			fields = append(fields, fieldpath.MakePathOrDie("metadata", "annotations", key))
-		}
+		watchKeys("labels", o.Labels)
+		watchKeys("annotations", o.Annotations)
 	case *appsv1.Deployment:
-		if o.Spec.Paused {
-			fields = append(fields, fieldpath.MakePathOrDie("spec", "paused"))
-		}
+		watch(o.Spec.Paused, "spec", "paused")
+	case *corev1.ServiceAccount:
+		watch(o.ImagePullSecrets != nil, "imagePullSecrets")
+		watch(o.AutomountServiceAccountToken != nil, "automountServiceAccountToken")
+	case *ScaledObject:
+		watchKeys("annotations", o.Annotations)
+		watch(o.Spec.MinReplicaCount != nil, "spec", "minReplicaCount")
+		watch(o.Spec.MaxReplicaCount != nil, "spec", "maxReplicaCount")
+		watch(o.Spec.IdleReplicaCount != nil, "spec", "idleReplicaCount")
 	}
-	if len(fields) == 0 || len(o.GetManagedFields()) == 0 {
+	return fields
+}
+
+func encodeManagers(fields []fieldpath.Path, entries []metav1.ManagedFieldsEntry) string {
+	if len(fields) == 0 || len(entries) == 0 {
 		return ""
 	}
-	m := Managers{Outlasts: map[string]bool{}}
-	for _, entry := range o.GetManagedFields() {
-		var owned fieldpath.Set
-		if entry.FieldsV1 == nil || entry.Subresource != "" || owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
-			continue
-		}
-		if entry.Time != nil && entry.Time.After(m.Changed) {
+	m, owners := Managers{Outlasts: map[string]bool{}}, ownersOf(entries)
+	for _, entry := range entries {
+		if entry.Subresource == "" && entry.Time != nil && entry.Time.After(m.Changed) {
 			m.Changed = entry.Time.UTC()
 		}
-		for _, field := range fields {
-			// Helm's fields go only if its release is taken over.
-			if owned.Has(field) && entry.Manager != "helm" {
-				m.Outlasts[field.String()] = m.Outlasts[field.String()] || !isManifest(entry)
-			}
+	}
+	others := union(owners.others)
+	for _, field := range fields {
+		// A tool's fields go only if the object is taken over from it.
+		if others.Has(field) || owners.manifest.Has(field) {
+			m.Outlasts[field.String()] = others.Has(field)
 		}
 	}
 	// Strings, booleans and a time always encode.
@@ -72,8 +89,65 @@ func encodeManagers(o Object) string {
 	return string(data)
 }
 
+// owners sorts an object's fields as migrateManagers in package cluster does before an apply.
+type owners struct {
+	// manifest holds those of earlier manifests, and tools those that another deploy tool has written.
+	manifest, tools *fieldpath.Set
+	// others holds, for each other manager, those that an apply leaves to it.
+	others []*fieldpath.Set
+}
+
+func ownersOf(entries []metav1.ManagedFieldsEntry) owners {
+	o := owners{manifest: fieldpath.NewSet(), tools: fieldpath.NewSet()}
+	var byHand []*fieldpath.Set
+	for _, entry := range entries {
+		owned := fieldpath.NewSet()
+		switch {
+		case entry.FieldsV1 == nil || entry.Subresource != "" || owned.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil:
+		case isManifest(entry):
+			o.manifest = o.manifest.Union(owned)
+		case isTool(entry):
+			o.tools = o.tools.Union(owned)
+		case isKubectl(entry):
+			byHand = append(byHand, owned)
+		default:
+			o.others = append(o.others, owned)
+		}
+	}
+	for _, owned := range byHand {
+		// An apply ends kubectl's share in the manifest's fields.
+		o.others = append(o.others, owned.Difference(o.manifest))
+	}
+	return o
+}
+
+func union(sets []*fieldpath.Set) *fieldpath.Set {
+	all := fieldpath.NewSet()
+	for _, set := range sets {
+		all = all.Union(set)
+	}
+	return all
+}
+
+func isKubectl(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, "kubectl")
+}
+
 // isManifest reports whether an entry stands for an earlier manifest, which an apply replaces.
 func isManifest(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == "kubectl-client-side-apply" ||
-		entry.Operation == metav1.ManagedFieldsOperationApply && (entry.Manager == "berth" || strings.HasPrefix(entry.Manager, "kubectl"))
+		entry.Operation == metav1.ManagedFieldsOperationApply && (entry.Manager == manifest.FieldManager || isKubectl(entry))
+}
+
+var toolManagers = []string{"helm", "helm.exe", "kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller"}
+
+// isTool reports whether an entry is Helm's, Flux's or Argo CD's. Helm takes the
+// name of whatever program runs it, and is then known by its annotation.
+func isTool(entry metav1.ManagedFieldsEntry) bool {
+	return slices.Contains(toolManagers, entry.Manager) || mentions(entry, "meta.helm.sh/release-name")
+}
+
+// mentions looks for a field's name, at any depth, without the cost of parsing.
+func mentions(entry metav1.ManagedFieldsEntry, field string) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
 }

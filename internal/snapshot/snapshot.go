@@ -39,6 +39,8 @@ type Snapshot struct {
 	// UnmarkedStandIns is set for a file from before the medium StandIn, in which
 	// an emptyDir may be a volume of another kind.
 	UnmarkedStandIns bool
+	// Additions is for MergeTemplate. It is nil if no workload came with its managed fields.
+	Additions map[string]func() *Additions
 
 	Nodes      []*corev1.Node
 	Namespaces []*corev1.Namespace
@@ -88,6 +90,7 @@ type Snapshot struct {
 	VerticalAutoscalers []*VerticalAutoscaler
 	DeviceClasses       []*resourcev1.DeviceClass
 	NodePools           []*NodePool
+	ScaledObjects       []*ScaledObject
 	// NodeGroups are those that Cluster Autoscaler reports, if it could be read.
 	NodeGroups []NodeGroup
 	// Custom is nil unless AnyCustomResource was read from a live cluster.
@@ -130,6 +133,7 @@ const (
 	CustomResourceDefinition     Kind = "CustomResourceDefinition"
 	MutatingWebhookConfiguration Kind = "MutatingWebhookConfiguration"
 	KarpenterNodePool            Kind = "NodePool"
+	KEDAScaledObject             Kind = "ScaledObject"
 
 	ValidatingWebhookConfiguration   Kind = "ValidatingWebhookConfiguration"
 	ValidatingAdmissionPolicy        Kind = "ValidatingAdmissionPolicy"

@@ -23,7 +23,7 @@ var recordPrefixes = []string{"berth.", "sh.helm.release."}
 // and what the new control plane makes for itself.
 func (t *Twin) dropUnrunnable() {
 	s := t.s
-	s.MutatingWebhooks, s.ValidatingWebhooks, s.NodePools, s.VerticalAutoscalers = nil, nil, nil, nil
+	s.MutatingWebhooks, s.ValidatingWebhooks, s.NodePools, s.VerticalAutoscalers, s.ScaledObjects = nil, nil, nil, nil, nil
 	// A policy would refuse the cut-down pods, or miss its parameters.
 	s.ValidatingPolicies, s.ValidatingBindings, s.MutatingPolicies, s.MutatingBindings = nil, nil, nil, nil
 	isRecord := func(o *metav1.PartialObjectMetadata) bool {

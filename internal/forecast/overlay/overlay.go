@@ -88,7 +88,7 @@ func Apply(cluster *snapshot.Snapshot, objects []*manifest.Object, otherwise boo
 	}
 	lay(a, snapshot.Namespace, &s.Namespaces, func(fresh, live *corev1.Namespace) { a.mergeNamespace(fresh, live, otherwise) })
 	lay(a, snapshot.Service, &s.Services, nil)
-	lay(a, snapshot.ServiceAccount, &s.ServiceAccounts, nil)
+	lay(a, snapshot.ServiceAccount, &s.ServiceAccounts, func(fresh, live *corev1.ServiceAccount) { a.mergeServiceAccount(fresh, live, otherwise) })
 	lay(a, snapshot.LimitRange, &s.LimitRanges, nil)
 	lay(a, snapshot.ResourceQuota, &s.ResourceQuotas, nil)
 	lay(a, snapshot.PriorityClass, &s.PriorityClasses, nil)
