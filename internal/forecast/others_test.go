@@ -1,10 +1,12 @@
 package forecast_test
 
 import (
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/berth-k8s/berth/internal/forecast"
 	"github.com/berth-k8s/berth/internal/result"
@@ -51,4 +53,18 @@ func TestDumpDoesNotSayWhoAddedToATemplate(t *testing.T) {
 		name: "noted", cluster: []objects{workers(1), running(pinned, "n1")}, apply: objects{oneOf("web", "2", "100m")},
 		want: result.Completes, says: "only the running template has (tolerations)",
 	}})
+}
+
+func TestOnlyAnUpdateKeepsWhatOthersAdded(t *testing.T) {
+	db := func(version, service, pod string) string {
+		return fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: shop}, spec: {serviceName: %s, selector: {matchLabels: {app: db}},
+			template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: "db:%s"}], %s}}}}`, service, version, pod)
+	}
+	live := &appsv1.StatefulSet{}
+	must(t, yaml.Unmarshal([]byte(db("1", "db", "nodeSelector: {disk: gone}")), live))
+	cluster := []objects{workers(1), running(managed(live, "kubectl-patch", `{"f:spec": {"f:template": {"f:spec": {"f:nodeSelector": {}}}}}`), "n1")}
+	runSituations(t, []situation{
+		{name: "updated", cluster: cluster, apply: objects{written("%s", db("2", "db", ""))}, want: result.Wedges, says: "others added: nodeSelector"},
+		{name: "recreated", cluster: cluster, apply: objects{written("%s", db("2", "other", ""))}, want: result.Completes},
+	})
 }

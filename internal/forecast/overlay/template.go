@@ -3,12 +3,16 @@ package overlay
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/phrase"
@@ -31,7 +35,7 @@ type Merged struct {
 func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.Object) (Merged, error) {
 	workload, err := Workload(o)
 	alone := Merged{Manifest: o, Workload: workload}
-	if err != nil || live == nil || isMerged(o, live) {
+	if err != nil || live == nil || isMerged(o, live) || isRecreated(workload, live) {
 		return alone, err
 	}
 	written, running := snapshot.TemplateOf(workload), snapshot.TemplateOf(live)
@@ -71,6 +75,20 @@ func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.O
 		m.Unknown = "a policy reads its containers, and a snapshot has only part of the one that others added. A plan on the cluster would settle it"
 	}
 	return m, nil
+}
+
+// isRecreated reports whether a StatefulSet changes in a way that no update can. Its successor is made of the manifest alone.
+func isRecreated(workload, live metav1.Object) bool {
+	next, isSet := workload.(*appsv1.StatefulSet)
+	if !isSet {
+		return false
+	}
+	was, is := live.(*appsv1.StatefulSet).Spec, next.Spec
+	return was.ServiceName != is.ServiceName || was.PodManagementPolicy != is.PodManagementPolicy || !equality.Semantic.DeepEqual(was.Selector, is.Selector) ||
+		!slices.EqualFunc(was.VolumeClaimTemplates, is.VolumeClaimTemplates, func(a, b corev1.PersistentVolumeClaim) bool {
+			return a.Name == b.Name && maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Spec.AccessModes, b.Spec.AccessModes) &&
+				ptr.Equal(a.Spec.StorageClassName, b.Spec.StorageClassName) && equality.Semantic.DeepEqual(a.Spec.Resources, b.Spec.Resources)
+		})
 }
 
 func containersOf(spec *corev1.PodSpec) []corev1.Container {
