@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -74,7 +75,7 @@ func newScenario(ctx context.Context, before *snapshot.Snapshot, change Change, 
 	sc := &scenario{snap: before, stages: []simulate.Stage{{Cluster: before}}, bounds: map[manifest.ID]overlay.Bounds{}, fix: fix, otherwise: otherwise}
 	live, first := liveWorkloads(before), fix.ApplyFirst
 	var err error
-	if change.Apply, err = withRescaled(change.Apply, live); err != nil {
+	if change.Apply, err = withRescaled(before, change.Apply, live); err != nil {
 		return nil, err
 	}
 	if fix.Object != nil {
@@ -127,7 +128,7 @@ func newScenario(ctx context.Context, before *snapshot.Snapshot, change Change, 
 }
 
 func (sc *scenario) add(s *subject, w simulate.Workload) {
-	s.index, s.unknown = -1, simulate.Schedulable(s.spec)
+	s.index, s.unknown = -1, cmp.Or(simulate.Schedulable(s.spec), s.unknown)
 	if podsAtOnce(w.Object) > maxPods {
 		s.unknown = fmt.Sprintf("it has more than %d pods, which is more than berth simulates", maxPods)
 	}
