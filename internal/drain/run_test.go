@@ -253,7 +253,7 @@ func TestAuditJudgesAPolicyOnTheWholeTemplate(t *testing.T) {
 	found, err := audit.Run(t.Context(), l.berth, snap, l.name, forecast.Options{})
 	must(t, err)
 	errs := slices.DeleteFunc(found.Findings, func(f result.AuditFinding) bool { return f.Severity != "error" })
-	if len(errs) != 1 || errs[0].Rule != audit.CannotRestart || !strings.HasSuffix(errs[0].Object, "/web") || strings.Contains(fmt.Sprint(found.Notes), "/api") {
+	if len(errs) != 1 || errs[0].Rule != audit.CannotRestart || !strings.HasSuffix(errs[0].Object, "/web") || strings.Contains(fmt.Sprint(found.Notes), audit.CannotRestart) {
 		t.Errorf("got %+v %q", errs, found.Notes)
 	}
 }

@@ -51,7 +51,7 @@ func TestDumpDoesNotSayWhoAddedToATemplate(t *testing.T) {
 	})
 	runSituations(t, []situation{{
 		name: "noted", cluster: []objects{workers(1), running(pinned, "n1")}, apply: objects{oneOf("web", "2", "100m")},
-		want: result.Completes, says: "only the running template has (tolerations)",
+		want: result.Completes, says: "only the running workload has (tolerations)",
 	}})
 }
 

@@ -16,11 +16,9 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/release/plan"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/sandboxtest"
-	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
 // judge answers a webhook's request with a JSON patch, "deny" or "".
@@ -69,22 +67,6 @@ func (b *bench) intercept(kind, resource, condition string, answer judge) {
 		}
 		return nil
 	})
-}
-
-// planFromFile forecasts from a snapshot that has been written and read.
-func (b *bench) planFromFile(input plan.Input) *result.Plan {
-	b.Helper()
-	taken, err := b.client.Snapshot(b.Context(), cluster.SnapshotOptions{})
-	b.must(err)
-	var file bytes.Buffer
-	b.must(taken.Write(&file))
-	read, err := snapshot.Read("snapshot", &file)
-	b.must(err)
-	var options plan.Options
-	options.Check.Namespace = b.ns
-	planned, err := PlanOffline(b.Context(), read, "app", input, options)
-	b.must(err)
-	return planned
 }
 
 func TestWebhooksThatAPodsDryRunDoesNotSpeakFor(t *testing.T) {
@@ -182,7 +164,7 @@ func TestWebhooksThatAPodsDryRunDoesNotSpeakFor(t *testing.T) {
 				b.apply(b.input(c.before))
 			}
 			b.intercept(c.kind, c.resource, c.condition, c.answer)
-			b.verdict(b.planFromFile(b.input(c.change...)), c.offline)
+			b.verdict(b.planOffline(c.change...), c.offline)
 			b.contains(b.verdict(b.plan(b.input(c.change...)), c.live).Reason, c.says)
 			if c.stalls {
 				b.apply(b.input(c.change...), func(r *Release) { r.NoWait, r.Forecast.Ignore = true, true })

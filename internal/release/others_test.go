@@ -121,6 +121,28 @@ func TestSnapshotAgreesOnWhatOthersAdded(t *testing.T) {
 		b.contains(strings.Join(b.agree(result.Wedges, onePod(2, port, "")).Notes, " "), "others added: nodeSelector")
 		b.agree(result.Completes, onePod(2, port, "nodeSelector: {kubernetes.io/os: linux}"))
 	})
+	run("a strategy stays", func(b *bench) {
+		b.apply(b.input(onePod(1, "", "")))
+		b.limit("pods: 1")
+		b.agree(result.Wedges, onePod(2, "", ""))
+		b.edit("kubectl-patch", "Deployment/web", `{"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}`)
+		b.agree(result.Completes, onePod(2, "", ""))
+		b.agree(result.Wedges, strings.Replace(onePod(2, "", ""), "replicas: 1", "replicas: 1, strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}", 1))
+	})
+	run("a return to the older pods' template is not refused", func(b *bench) {
+		b.apply(b.input(onePod(1, "", "")))
+		b.patchTemplate("Reloader", reloaded)
+		b.limit("pods: 2")
+		b.apply(b.input(onePod(2, "", "nodeSelector: {pool: absent}")), func(r *Release) { r.NoWait, r.Forecast.Ignore = true, true })
+		sandboxtest.Eventually(b.T, func() error {
+			if pods, err := b.sandbox.Client.CoreV1().Pods(b.ns).List(b.Context(), metav1.ListOptions{}); err != nil || len(pods.Items) < 2 {
+				return errors.Join(err, errors.New("no new pod yet"))
+			}
+			return nil
+		})
+		b.verdict(b.plan(b.input(onePod(1, "", ""))), result.Completes)
+		b.contains(b.verdict(b.planOffline(onePod(1, "", "")), result.Unknown).Reason, "may go back")
+	})
 	run("a sidecar stays", func(b *bench) {
 		b.apply(b.input(onePod(1, small, "")))
 		b.patchTemplate("operator", sidecar)

@@ -51,9 +51,7 @@ func (b *Builder) noteAdditions(o Object) {
 	if _, cron := o.(*batchv1.CronJob); cron || len(entries) == 0 || metav1.GetControllerOfNoCopy(o) != nil || TemplateOf(o) == nil {
 		return
 	}
-	contested := slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "" && !isManifest(e) && !isTool(e) && mentions(e, "template")
-	})
+	contested := isContested(entries, "template")
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.snapshot

@@ -162,7 +162,7 @@ func (b *Builder) prepare(sh *shelf, o Object) Object {
 	whole := o
 	o = sh.cut(whole)
 	if !b.stored {
-		digest, managers = b.snapshot.digest(TemplateOf(whole)), encodeManagers(watchedFields(o), whole.GetManagedFields())
+		digest, managers = b.snapshot.digest(TemplateOf(whole)), encodeManagers(watchedFields(o, whole.GetManagedFields()), whole.GetManagedFields())
 		b.noteAdditions(whole)
 	}
 	o.GetObjectKind().SetGroupVersionKind(sh.GroupVersion().WithKind(string(sh.Kind)))

@@ -36,17 +36,34 @@ func ManagersOf(o metav1.Object) (m Managers) {
 	return m
 }
 
+// StrategyFields are those that say how a workload of any kind rolls out, its type first.
+var StrategyFields = [][]string{
+	{"spec", "strategy", "type"}, {"spec", "strategy", "rollingUpdate", "maxSurge"}, {"spec", "strategy", "rollingUpdate", "maxUnavailable"},
+	{"spec", "updateStrategy", "type"}, {"spec", "updateStrategy", "rollingUpdate", "maxSurge"},
+	{"spec", "updateStrategy", "rollingUpdate", "maxUnavailable"}, {"spec", "updateStrategy", "rollingUpdate", "partition"},
+}
+
 // watchedFields returns those of a cut object's fields, outside a pod template,
 // that bear on a forecast and that a manifest may leave out.
-func watchedFields(o Object) (fields []fieldpath.Path) {
-	watch := func(present bool, path ...any) {
-		if present {
-			fields = append(fields, fieldpath.MakePathOrDie(path...))
+func watchedFields(o Object, entries []metav1.ManagedFieldsEntry) (fields []fieldpath.Path) {
+	watch := func(present bool, keys ...string) {
+		if !present {
+			return
 		}
+		var path fieldpath.Path
+		for _, key := range keys {
+			path = append(path, fieldpath.FieldNameElement(key))
+		}
+		fields = append(fields, path)
 	}
 	watchKeys := func(field string, entries map[string]string) {
 		for key := range entries {
 			watch(true, "metadata", field, key)
+		}
+	}
+	if _, pod := o.(*corev1.Pod); !pod && (isContested(entries, "strategy") || isContested(entries, "updateStrategy")) {
+		for _, keys := range StrategyFields {
+			watch(true, keys...)
 		}
 	}
 	switch o := o.(type) {
@@ -145,6 +162,13 @@ var toolManagers = []string{"helm", "helm.exe", "kustomize-controller", "helm-co
 // name of whatever program runs it, and is then known by its annotation.
 func isTool(entry metav1.ManagedFieldsEntry) bool {
 	return slices.Contains(toolManagers, entry.Manager) || mentions(entry, "meta.helm.sh/release-name")
+}
+
+// isContested reports whether a manager whose fields outlast an apply may own a field of that name.
+func isContested(entries []metav1.ManagedFieldsEntry, field string) bool {
+	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Subresource == "" && !isManifest(e) && mentions(e, field) && !isTool(e)
+	})
 }
 
 // mentions looks for a field's name, at any depth, without the cost of parsing.

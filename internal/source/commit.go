@@ -22,7 +22,7 @@ func (s *Sources) Commit(ctx context.Context) string {
 	var folders []string
 	named := map[string][]string{}
 	for _, path := range slices.Concat(s.paths, s.options.Values.Files) {
-		path, _, _ = strings.Cut(strings.TrimSuffix(path, "..."), ":")
+		path = withoutPattern(path)
 		info, err := os.Stat(path)
 		if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
 			continue

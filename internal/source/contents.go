@@ -43,7 +43,7 @@ func (l *loader) noteBlanks() {
 	}
 	l.noteIfBlank(l.options.Values.Files...)
 	for _, root := range slices.Concat(l.inputs.charts, l.inputs.cue) {
-		root, _, _ = strings.Cut(strings.TrimSuffix(root, "..."), ":")
+		root = withoutPattern(root)
 		// What cannot be read, the evaluator has reported.
 		_ = filepath.WalkDir(filepath.Clean(root), func(path string, entry fs.DirEntry, err error) error {
 			switch {
@@ -83,4 +83,11 @@ func (in *inputs) nameOf(path string) string {
 		}
 	}
 	return filepath.Base(path)
+}
+
+// withoutPattern drops CUE's /... and :package from a path, and keeps a Windows drive's colon.
+func withoutPattern(path string) string {
+	volume := filepath.VolumeName(path)
+	rest, _, _ := strings.Cut(strings.TrimSuffix(path[len(volume):], "..."), ":")
+	return volume + rest
 }

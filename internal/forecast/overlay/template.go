@@ -12,14 +12,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-k8s/berth/internal/forecast/simulate"
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
-// Merged is a workload's manifest with what other managers have added to its pod template.
+// Merged is a workload's manifest with what other managers have set in its strategy and added to its pod template.
 type Merged struct {
 	Manifest *manifest.Object
 	// Workload is Manifest, decoded.
@@ -38,6 +41,15 @@ func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.O
 	if err != nil || live == nil || isMerged(o, live) || isRecreated(workload, live) {
 		return alone, err
 	}
+	if o, err = withStrategy(o, live); err != nil {
+		return alone, err
+	}
+	if alone.Manifest != o {
+		alone.Manifest = o
+		if alone.Workload, err = Workload(o); err != nil {
+			return alone, err
+		}
+	}
 	written, running := snapshot.TemplateOf(workload), snapshot.TemplateOf(live)
 	if written == nil || running == nil || cluster.SameTemplate(live, written) {
 		return alone, nil
@@ -45,8 +57,12 @@ func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.O
 	// A Job with another template is made afresh.
 	isJob := o.GroupKind() == manifest.Job
 	if cluster.Additions == nil {
-		if lost := dropped(&running.Spec, &written.Spec); len(lost) > 0 && !isJob {
-			alone.Notes = []string{fmt.Sprintf("The forecast drops what only the running template has (%s), but an apply keeps what others added. "+
+		lost := dropped(&running.Spec, &written.Spec)
+		if dropsStrategy(o, workload, live) {
+			lost = append(lost, "its strategy")
+		}
+		if len(lost) > 0 && !isJob {
+			alone.Notes = []string{fmt.Sprintf("The forecast drops what only the running workload has (%s), but an apply keeps what others added. "+
 				"To tell, take a new snapshot, or a dump with --show-managed-fields.", phrase.Few(lost))}
 		}
 		return alone, nil
@@ -71,10 +87,24 @@ func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.O
 	if kept := dropped(spec, &written.Spec); len(kept) > 0 {
 		m.Notes = []string{fmt.Sprintf("Its template keeps what others added: %s.", phrase.Few(kept))}
 	}
+	if isHalfWay(cluster, o.ID()) {
+		m.Unknown = "it may go back to the template of its older pods, and a snapshot cannot tell that of one which others added to. A plan on the cluster would settle it"
+	}
 	if len(containersOf(spec)) > len(containersOf(&written.Spec)) && policiesReadContainers(cluster) {
 		m.Unknown = "a policy reads its containers, and a snapshot has only part of the one that others added. A plan on the cluster would settle it"
 	}
 	return m, nil
+}
+
+// isHalfWay reports whether a workload's pods are of more than one revision.
+func isHalfWay(cluster *snapshot.Snapshot, id manifest.ID) bool {
+	owners, revisions := simulate.NewOwners(cluster), sets.New[string]()
+	for _, p := range cluster.Pods {
+		if p.Namespace == id.Namespace && p.DeletionTimestamp == nil && !podutil.IsPodTerminal(p) && owners.Of(p) == id {
+			revisions.Insert(p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] + p.Labels[appsv1.ControllerRevisionHashLabelKey])
+		}
+	}
+	return revisions.Len() > 1
 }
 
 // isRecreated reports whether a StatefulSet changes in a way that no update can. Its successor is made of the manifest alone.
