@@ -185,14 +185,11 @@ func (r *runner) runUnit(ctx context.Context, s *site, u *unit) (outcome *result
 			return &result.Outcome{Plan: u.summary, Error: err.Error()}, err
 		}
 	}
-	commit := release.CommitFresh
-	if u.aged || r.verb == plan.Promote {
-		commit = release.Commit
-	}
-	outcome, err = commit(ctx, u.plan, func(summary *result.Plan, _ bool) error {
+	review := func(summary *result.Plan, _ bool) error {
 		r.strayed.Store(true)
 		return r.reviewAgain(alone(summary), "", nil)
-	})
+	}
+	outcome, err = release.Commit(ctx, u.plan, review, !u.aged && r.verb != plan.Promote)
 	if u.verb == plan.Apply && outcome.State != "" {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), markTimeout)
 		defer cancel()

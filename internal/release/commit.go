@@ -18,24 +18,10 @@ import (
 // Commit takes the lock, checks that the plan still holds, and carries it out. A
 // yes is for one plan: if the cluster now calls for another, review is shown that.
 // The outcome is never nil.
-func Commit(ctx context.Context, p *plan.Plan, review Review) (*result.Outcome, error) {
-	if p.Summary.Refused {
-		return &result.Outcome{Plan: p.Summary, Error: ErrRefused.Error()}, ErrRefused
-	}
-	return commit(ctx, p, review, false)
-}
-
-// CommitFresh is Commit for a plan that has waited for no answer. It is made again
-// only if the record or one of its objects has changed.
-func CommitFresh(ctx context.Context, p *plan.Plan, review Review) (*result.Outcome, error) {
-	if p.Summary.Refused {
-		return Commit(ctx, p, review)
-	}
-	return commit(ctx, p, review, true)
-}
-
-// commit is Commit. fresh says that the plan has only just been made.
-func commit(ctx context.Context, p *plan.Plan, review Review, fresh bool) (outcome *result.Outcome, err error) {
+//
+// fresh is for a plan that has waited for no answer. It is made again only if
+// the record or one of its objects has changed.
+func Commit(ctx context.Context, p *plan.Plan, review Review, fresh bool) (outcome *result.Outcome, err error) {
 	var ran execute.Result
 	defer func() {
 		outcome = cmp.Or(ran.Outcome, &result.Outcome{Plan: p.Summary})
@@ -43,6 +29,9 @@ func commit(ctx context.Context, p *plan.Plan, review Review, fresh bool) (outco
 			outcome.Error = err.Error()
 		}
 	}()
+	if p.Summary.Refused {
+		return nil, ErrRefused
+	}
 	// An idle plan takes the lock only to clear a dead holder's.
 	if p.Idle && !p.Abandoned {
 		ran, err = execute.Run(cluster.ReadOnly(ctx), p, nil)
@@ -93,7 +82,7 @@ func lookAgain(ctx context.Context, agreed *plan.Plan, review Review, fresh bool
 	if err != nil {
 		return agreed, err
 	}
-	doesTheSame := func(p *plan.Plan) bool { return !p.Summary.Refused && p.Digest(nil) == agreed.Digest(nil) }
+	doesTheSame := func(p *plan.Plan) bool { return !p.Summary.Refused && p.Digest() == agreed.Digest() }
 	if rec.Version() == agreed.Record.Version() {
 		if fresh {
 			if undisturbed, err := agreed.Undisturbed(ctx, early); undisturbed || err != nil {

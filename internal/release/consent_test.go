@@ -231,12 +231,12 @@ func TestTwoClustersArePreparedBeforeEitherIsWritten(t *testing.T) {
 	}
 	for i, b := range benches {
 		b.expectGone("ConfigMap/where", "ConfigMap/berth.release.app")
-		digests[i] = plans[i].Digest(nil)
+		digests[i] = plans[i].Digest()
 	}
 	for i, b := range benches {
-		b.done(Commit(t.Context(), plans[i], nil))
+		b.done(Commit(t.Context(), plans[i], nil, false))
 		b.expect("ConfigMap/where", "data.cluster", fmt.Sprint("c", i))
-		if plans[i].Digest(nil) != digests[i] || plans[i].Next.Current().State != result.Progressing {
+		if plans[i].Digest() != digests[i] || plans[i].Next.Current().State != result.Progressing {
 			t.Error("carrying the plan out has changed it")
 		}
 	}

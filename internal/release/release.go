@@ -49,7 +49,7 @@ func (r *Release) run(ctx context.Context, change plan.Change) (*result.Outcome,
 	if err := r.Review.of(p); err != nil {
 		return &result.Outcome{Plan: p.Summary, Error: err.Error()}, err
 	}
-	return commit(ctx, p, r.Review, r.Yes)
+	return Commit(ctx, p, r.Review, r.Yes)
 }
 
 func (review Review) of(p *plan.Plan) error {

@@ -43,10 +43,8 @@ func (f *File) Apply(ctx context.Context, r *release.Release, input plan.Input) 
 	case err != nil:
 	case len(differences) > 0:
 		err = ErrStale
-	case r.Yes:
-		return release.CommitFresh(ctx, p, noOther(r.Review))
 	default:
-		return release.Commit(ctx, p, noOther(r.Review))
+		return release.Commit(ctx, p, noOther(r.Review), r.Yes)
 	}
 	return &result.Outcome{Plan: summary, Error: err.Error()}, err
 }
@@ -59,7 +57,7 @@ func noOther(review release.Review) release.Review {
 // Findings returns the differences as errors.
 func Findings(differences []Difference) (findings []manifest.Finding) {
 	for _, d := range differences {
-		findings = append(findings, d.Finding())
+		findings = append(findings, manifest.Finding{Severity: manifest.Error, Rule: Rule, Object: d.Object, Field: d.Field, Message: d.Message})
 	}
 	return findings
 }

@@ -3,12 +3,10 @@ package saved
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -26,11 +24,6 @@ func (d Difference) String() string {
 		}
 	}
 	return text
-}
-
-// Finding returns the difference as an error.
-func (d Difference) Finding() manifest.Finding {
-	return manifest.Finding{Severity: manifest.Error, Rule: Rule, Object: d.Object, Field: d.Field, Message: d.Message}
 }
 
 // Match says how closely a plan must keep to an outline.
@@ -147,5 +140,5 @@ func chartNames(charts []result.Chart) string {
 }
 
 func keysOf[V any](a, b map[string]V) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+	return sets.List(sets.KeySet(a).Union(sets.KeySet(b)))
 }

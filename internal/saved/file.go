@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/cluster"
+	"github.com/berth-k8s/berth/internal/release/record"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/document"
@@ -177,11 +178,8 @@ func (p *pair) differences(resuming bool) []Difference {
 }
 
 func scope(project, environment string) string {
-	switch {
-	case project == "":
+	if project == "" {
 		return "a single release"
-	case environment == "":
-		return "project " + project
 	}
-	return fmt.Sprintf("environment %s of project %s", environment, project)
+	return record.Member{Project: project, Environment: environment}.String()
 }

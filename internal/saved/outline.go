@@ -4,6 +4,7 @@
 package saved
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/pbkdf2"
 	"crypto/sha256"
@@ -149,11 +150,7 @@ func (s Subject) addActions(o *Outline, names map[string]string) {
 	for _, hook := range s.Summary.Hooks {
 		// Only apply can ask for tests, and they change nothing.
 		if hook.Event != "test" {
-			name, known := names[hook.Object]
-			if !known {
-				name = hook.Object
-			}
-			o.Actions[fmt.Sprintf("the %s hook %s", hook.Event, name)] = "runs"
+			o.Actions[fmt.Sprintf("the %s hook %s", hook.Event, cmp.Or(names[hook.Object], hook.Object))] = "runs"
 		}
 	}
 	for _, node := range s.Summary.Nodes {

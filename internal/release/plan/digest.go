@@ -2,7 +2,6 @@ package plan
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -65,9 +64,9 @@ func digestVerdict(v removal.Verdict) digestedVerdict {
 	return d
 }
 
-// Digest sums the plan up. It covers Secrets' values, so one that is shown or
-// saved needs a key that its readers do not have.
-func (p *Plan) Digest(key []byte) string {
+// Digest sums the plan up. It covers Secrets' values with no key, so it must be
+// neither shown nor saved.
+func (p *Plan) Digest() string {
 	s := p.Summary
 	d := digested{
 		Server: s.Server, Namespace: s.Namespace, Name: s.Release, Operation: s.Operation, Revision: s.Revision, RollbackTo: s.RollbackTo,
@@ -100,7 +99,7 @@ func (p *Plan) Digest(key []byte) string {
 	for _, r := range p.Repairs {
 		d.Repairs[manifest.IDOf(r.Live()).String()] = r.FailOpen
 	}
-	sum := hmac.New(sha256.New, key)
+	sum := sha256.New()
 	// Every value has been read from JSON or YAML, and a hash takes any write.
 	utilruntime.Must(json.NewEncoder(sum).Encode(d))
 	return fmt.Sprintf("%x", sum.Sum(nil))
