@@ -2,6 +2,7 @@ package batch
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -126,12 +127,9 @@ func Unfit(o *manifest.Object) string {
 }
 
 func autoscaled(o *manifest.Object, input []*manifest.Object) bool {
-	for _, other := range input {
-		if other.GetKind() == manifest.HorizontalPodAutoscaler.Kind && refersTo(&other.Unstructured, &o.Unstructured, "spec", "scaleTargetRef") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(input, func(other *manifest.Object) bool {
+		return other.GetKind() == manifest.HorizontalPodAutoscaler.Kind && refersTo(&other.Unstructured, &o.Unstructured, "spec", "scaleTargetRef")
+	})
 }
 
 // refersTo reports whether the reference at path in from names the workload.

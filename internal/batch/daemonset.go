@@ -124,14 +124,12 @@ func OnlySurges(wanted *appsv1.DaemonSet) bool {
 // SameNodes reports whether two DaemonSet templates certainly run on the same
 // nodes. If not, going back to one of them would add or remove pods.
 func SameNodes(a, b *corev1.PodSpec) bool {
-	placement := func(spec *corev1.PodSpec) corev1.PodSpec {
-		p := corev1.PodSpec{NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations}
-		if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil && spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-			p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution,
-			}}
+	required := func(spec *corev1.PodSpec) *corev1.NodeSelector {
+		if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+			return nil
 		}
-		return p
+		return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	return equality.Semantic.DeepEqual(placement(a), placement(b))
+	same := equality.Semantic.DeepEqual
+	return a.NodeName == b.NodeName && same(a.NodeSelector, b.NodeSelector) && same(a.Tolerations, b.Tolerations) && same(required(a), required(b))
 }

@@ -59,10 +59,6 @@ type Move struct {
 	Pods []string
 }
 
-func waitFor(format string, args ...any) Move {
-	return Move{Action: Wait, Reason: fmt.Sprintf(format, args...)}
-}
-
 // ControllerReason is the reason for a wait that normally lasts only a moment.
 const ControllerReason = "the controller to catch up"
 
@@ -114,7 +110,6 @@ func PodOf(pod *corev1.Pod, isNew bool, minReady time.Duration, now time.Time) P
 type Tally struct {
 	New, NewAvailable, NewUnschedulable int
 	Old, OldAvailable                   int
-	Ready                               int
 }
 
 // Count tallies pods.
@@ -124,7 +119,6 @@ func Count(pods []Pod) Tally {
 		if p.Terminating {
 			continue
 		}
-		t.Ready += oneIf(p.Ready)
 		if p.New {
 			t.New++
 			t.NewAvailable += oneIf(p.Available)
@@ -154,9 +148,6 @@ func oneIf(condition bool) int {
 // scaled resolves a number or percentage. The API server has validated it, so
 // one that is absent or malformed counts as 0.
 func scaled(value *intstr.IntOrString, total int, roundUp bool) int {
-	n, err := intstr.GetScaledValueFromIntOrPercent(value, total, roundUp)
-	if err != nil {
-		return 0
-	}
+	n, _ := intstr.GetScaledValueFromIntOrPercent(value, total, roundUp)
 	return n
 }

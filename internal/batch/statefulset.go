@@ -21,10 +21,11 @@ type StatefulSet struct {
 // new, without going under the one in its manifest. Like every partition, it is
 // relative to ordinals.start.
 func Partition(wanted *appsv1.StatefulSet, replicas, target int) int {
-	return max(replicas-target, partitionOf(wanted))
+	return max(replicas-target, PartitionOf(wanted))
 }
 
-func partitionOf(set *appsv1.StatefulSet) int {
+// PartitionOf returns the partition in a StatefulSet's spec.
+func PartitionOf(set *appsv1.StatefulSet) int {
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
 		return int(*rolling.Partition)
 	}
@@ -36,13 +37,13 @@ func (s StatefulSet) Next(goal Goal) Move {
 	replicas := int(*s.Wanted.Spec.Replicas)
 	partition := Partition(s.Wanted, replicas, goal.Target(replicas))
 	// Scaling up adds new pods, and raising the partition would not undo that.
-	if !s.Written || partitionOf(s.Live) > partition {
+	if !s.Written || PartitionOf(s.Live) > partition {
 		return apply(Overlay{Partition: &partition})
 	}
 	if s.Live.Status.ObservedGeneration < s.Live.Generation {
 		return waitForController()
 	}
-	partition = partitionOf(s.Live)
+	partition = PartitionOf(s.Live)
 
 	var done int
 	var broken []string
@@ -65,7 +66,7 @@ func (s StatefulSet) Next(goal Goal) Move {
 		// The controller waits for such a pod to become ready, for ever.
 		return Move{Action: Delete, Pods: broken}
 	case done < wanted && blocker != "":
-		return waitFor("pod %s, which is not ready and holds up the controller", blocker)
+		return Move{Action: Wait, Reason: "pod " + blocker + ", which is not ready and holds up the controller"}
 	case done < wanted:
 		return waitForPods(done, wanted)
 	case Count(s.Pods).aheadOf(s.Live.Status.AvailableReplicas, s.Live.Spec.MinReadySeconds):

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 )
 
 // doubtAbsence refuses a prune where the input may lack objects by accident.
@@ -29,7 +30,7 @@ func (w *world) doubtAbsence() []Refusal {
 	}
 	var refusals []Refusal
 	for _, file := range w.Doubts {
-		refusals = append(refusals, EmptiedSource(file, some(namesOf(absent))))
+		refusals = append(refusals, EmptiedSource(file, phrase.Some(namesOf(absent))))
 	}
 	for id := range w.written {
 		delete(byNamespace, id.Namespace)
@@ -38,7 +39,7 @@ func (w *world) doubtAbsence() []Refusal {
 		refusals = append(refusals, Refusal{
 			Rule: RuleLeavesNamespace, Object: manifest.ID{Kind: manifest.Namespace.Kind, Name: namespace},
 			Message: fmt.Sprintf("the input has nothing in this namespace, so all that the release has there would be deleted: %s. "+
-				"If these are two environments, give each its own release, with -n or -r. --force-prune deletes them", some(namesOf(byNamespace[namespace]))),
+				"If these are two environments, give each its own release, with -n or -r. --force-prune deletes them", phrase.Some(namesOf(byNamespace[namespace]))),
 		})
 	}
 	return refusals

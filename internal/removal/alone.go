@@ -7,8 +7,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 )
 
 // KeepPolicy names the annotation that protects the object, if one does.
@@ -149,17 +151,15 @@ func (w *world) describe(c Candidate, v Verdict) Verdict {
 
 // keysLost names the keys of a Secret or ConfigMap that its successor lacks.
 func keysLost(live, successor object) []string {
-	keys := func(o object) []string {
-		var all []string
+	keys := func(o object) sets.Set[string] {
+		all := sets.New[string]()
 		for _, field := range []string{"data", "binaryData", "stringData"} {
 			values, _ := o.Object[field].(map[string]any)
-			all = slices.AppendSeq(all, maps.Keys(values))
+			all = all.Union(sets.KeySet(values))
 		}
-		slices.Sort(all)
 		return all
 	}
-	kept := keys(successor)
-	if lost := filter(keys(live), func(key string) bool { return !slices.Contains(kept, key) }); len(lost) > 0 {
+	if lost := sets.List(keys(live).Difference(keys(successor))); len(lost) > 0 {
 		return []string{"its keys " + strings.Join(lost, ", ")}
 	}
 	return nil
@@ -185,7 +185,7 @@ func census(objects []object) []string {
 		if names := namesOf(byKind[kind]); kind == manifest.PersistentVolumeClaim.Kind {
 			lines = append(lines, names...)
 		} else {
-			lines = append(lines, some(names))
+			lines = append(lines, phrase.Some(names))
 		}
 	}
 	return lines

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 )
 
 // holdsData says what would be lost with an object, if anything would.
@@ -28,7 +29,7 @@ func (w *world) holdsData(o object) string {
 		return kindOf(dependent) == manifest.PersistentVolumeClaim && !scratch || kindOf(dependent) == manifest.PersistentVolume
 	})
 	if len(owned) > 0 {
-		return "it owns " + some(namesOf(owned))
+		return "it owns " + phrase.Some(namesOf(owned))
 	}
 	// The controller gives claims their owner only some time after the policy is set.
 	if len(claimTemplates(o)) > 0 && retention(o, "whenDeleted") == "Delete" {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 )
 
 // keepKeys keeps the generated Secrets that a workload has used, while its data
@@ -32,7 +33,7 @@ func (w *world) keepKeys() (kept bool) {
 			// A workload that stays may get a Secret of a new name with each change, so it takes more than a doubt.
 			case w.DeleteData, !w.Candidates[i].Random && (!goes || !w.Candidates[i].Generated):
 			case w.undecided(i):
-				w.verdicts[i], kept = Verdict{Action: Spare, Reason: "it may hold the only key to " + some(data), Data: true, Key: true}, true
+				w.verdicts[i], kept = Verdict{Action: Spare, Reason: "it may hold the only key to " + phrase.Some(data), Data: true, Key: true}, true
 			case w.verdicts[i].Action == Spare:
 				w.verdicts[i].Key = true
 			}

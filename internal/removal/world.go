@@ -1,9 +1,7 @@
 package removal
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -196,13 +194,4 @@ func namesOf(objects []object) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// some joins the first few of a list, and counts the rest.
-func some(items []string) string {
-	const shown = 4
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 )
 
 // loss is data that Kubernetes removes because of a write.
@@ -41,11 +42,11 @@ func (w *world) judgeWrites() (map[manifest.ID]Effect, []Refusal) {
 		case w.DeleteData:
 			effect.Along = lost.what
 		case w.Cause == ByUndo:
-			effect.Instead, effect.Notes = lost.detour, []string{fmt.Sprintf("%s, since going back would delete %s", lost.detoured, some(lost.what))}
+			effect.Instead, effect.Notes = lost.detour, []string{fmt.Sprintf("%s, since going back would delete %s", lost.detoured, phrase.Some(lost.what))}
 		default:
 			effect.Along = lost.what
 			refusals = append(refusals, Refusal{Rule: RuleLosesData, Object: id, Field: lost.field,
-				Message: fmt.Sprintf("%s, which deletes %s for good. %s, or pass --delete-data to lose that data", lost.because, some(lost.what), lost.avoid)})
+				Message: fmt.Sprintf("%s, which deletes %s for good. %s, or pass --delete-data to lose that data", lost.because, phrase.Some(lost.what), lost.avoid)})
 		}
 		if len(effect.Along)+len(effect.Notes) > 0 {
 			effects[id] = effect
@@ -106,7 +107,7 @@ func shrinks(live, after object) bool {
 
 // unmounts reports whether a workload may stop using a claim.
 func unmounts(write Write) bool {
-	if write.Live == nil || write.Live == write.After || manifest.PodSpecPath(kindOf(write.Live)) == nil {
+	if manifest.PodSpecPath(kindOf(write.Live)) == nil {
 		return false
 	}
 	for _, template := range claimTemplates(write.Live) {

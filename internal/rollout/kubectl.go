@@ -8,6 +8,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+
+	"github.com/berth-k8s/berth/internal/batch"
 )
 
 // maxCommand keeps the command well inside the limits on an argument (128 KiB)
@@ -39,10 +41,7 @@ func abortCommand(wanted, stable *shape) string {
 		spec["paused"], spec["strategy"] = nil, back.Strategy
 		spec["minReadySeconds"], spec["progressDeadlineSeconds"] = back.MinReadySeconds, back.ProgressDeadlineSeconds
 	case stable.statefulSet != nil:
-		var partition int32
-		if rolling := stable.statefulSet.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.Partition != nil {
-			partition = *rolling.Partition
-		}
+		partition := int32(batch.PartitionOf(stable.statefulSet))
 		spec["updateStrategy"] = appsv1.StatefulSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition}}
 	default:
 		spec["updateStrategy"] = appsv1.DaemonSetUpdateStrategy{Type: appsv1.RollingUpdateDaemonSetStrategyType}

@@ -34,12 +34,8 @@ func (v *view) position() Position {
 
 // Reach moves the workload to a batch from wherever it is, and labels the new
 // pods. If they fail or time runs out, the error is a *await.Error.
-func (d *Driver) Reach(ctx context.Context, goal batch.Goal) (Position, error) {
-	position, err := d.reach(ctx, goal)
-	return position, d.named(err)
-}
-
-func (d *Driver) reach(ctx context.Context, goal batch.Goal) (Position, error) {
+func (d *Driver) Reach(ctx context.Context, goal batch.Goal) (_ Position, err error) {
+	defer func() { err = d.named(err) }()
 	started, waitingFor, trouble := time.Now(), "its first move", ""
 	var acted time.Time
 	// doubted is set once pods have had to stay up, and late once the mirrors are newer than the deadline.
