@@ -90,7 +90,7 @@ func (x *run) beginDelete(ctx context.Context) error {
 			return err
 		}
 	}
-	err := x.finishTakeover(ctx, x.record)
+	err := x.finishTakeover(ctx)
 	if err == nil {
 		if err = x.runHooks(ctx, helm.Pre); err != nil && ctx.Err() == nil {
 			err = errors.Join(err, errors.New("nothing was deleted: --no-hooks deletes without the hook"))

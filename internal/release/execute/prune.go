@@ -28,18 +28,14 @@ func (x *run) settleRemovals(ctx context.Context) error {
 	if err := x.awaitRestored(ctx); err != nil {
 		return err
 	}
-	removals, err := x.judgeAgain(ctx)
-	if err == nil {
-		x.removals = removals
-	}
-	return err
+	return x.judgeAgain(ctx)
 }
 
-// judgeAgain returns the removals as they stand now that the revision is ready. The
+// judgeAgain sets x.removals to how they stand now that the revision is ready. The
 // plan had to guess which pods would be gone by now. Nothing goes that it did not announce.
-func (x *run) judgeAgain(ctx context.Context) ([]*plan.Removal, error) {
+func (x *run) judgeAgain(ctx context.Context) error {
 	if x.Policy.Ends || !slices.ContainsFunc(x.Removals, func(r *plan.Removal) bool { return r.Action == result.Delete }) {
-		return x.Removals, nil
+		return nil
 	}
 	var writes []removal.Write
 	for _, o := range x.Objects.All {
@@ -58,7 +54,7 @@ func (x *run) judgeAgain(ctx context.Context) ([]*plan.Removal, error) {
 	request.RolledOut = true
 	decision, err := remove.Decide(ctx, x.Client, request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for i, r := range judged {
 		switch now := decision.Verdicts[i]; {
@@ -70,7 +66,8 @@ func (x *run) judgeAgain(ctx context.Context) ([]*plan.Removal, error) {
 			x.Progress.Send(r.Object, progress.Warning, "kept: "+now.Explain())
 		}
 	}
-	return all, nil
+	x.removals = all
+	return nil
 }
 
 // prune carries the removals out, a wave at a time. Each wave is gone before

@@ -29,7 +29,7 @@ func PutBack(ctx context.Context, p *plan.Plan, after int) ([]result.Change, err
 	err := x.putBack(ctx, chosen)
 	var changes []result.Change
 	for _, r := range chosen {
-		if _, done := x.restored[r.Item.ID()]; done {
+		if x.isRestored(r.Item) {
 			changes = append(changes, r.Change)
 		}
 	}

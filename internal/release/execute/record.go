@@ -55,7 +55,7 @@ func (x *run) begin(ctx context.Context) error {
 	if err := x.save(ctx); err != nil {
 		return err
 	}
-	if err := x.finishTakeover(ctx, rec); err != nil {
+	if err := x.finishTakeover(ctx); err != nil {
 		return err
 	}
 	return x.Store().SweepRevisions(ctx, rec)
@@ -64,15 +64,16 @@ func (x *run) begin(ctx context.Context) error {
 func (x *run) save(ctx context.Context) error { return x.Store().Save(ctx, x.record) }
 
 // finishTakeover retires Helm's records, once berth's own is stored.
-func (x *run) finishTakeover(ctx context.Context, rec *record.Record) error {
-	if rec.Helm == nil || rec.Helm.Retired {
+func (x *run) finishTakeover(ctx context.Context) error {
+	takeover := x.record.Helm
+	if takeover == nil || takeover.Retired {
 		return nil
 	}
-	if err := helm.Retire(ctx, x.Target, *rec.Helm); err != nil {
+	if err := helm.Retire(ctx, x.Target, *takeover); err != nil {
 		return err
 	}
-	rec.Helm.Retired = true
-	return x.Store().Save(ctx, rec)
+	takeover.Retired = true
+	return x.save(ctx)
 }
 
 // end records what has become of the revision, even after Ctrl-C.

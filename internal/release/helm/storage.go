@@ -139,9 +139,13 @@ func decodeHelm(text string) (*helmRelease, error) {
 	return stored, nil
 }
 
-// retireHelm hides the records from Helm. The newest goes last, so that Helm
-// never takes an older revision for the current one.
-func retireHelm(ctx context.Context, t record.Target, records []helmRecord) error {
+// Retire hides Helm's records from it, unless it has added to them. The newest
+// goes last, so that Helm never takes an older revision for the current one.
+func Retire(ctx context.Context, t record.Target, takeover record.Takeover) error {
+	records, err := unretired(ctx, t, takeover)
+	if err != nil {
+		return err
+	}
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{"owner":%q}}}`, ownerRetired)
 	for _, h := range records {
 		_, err := t.Client.Metadata.Resource(h.resource).Namespace(t.Namespace).

@@ -152,15 +152,6 @@ func CheckUnchanged(ctx context.Context, t record.Target, takeover record.Takeov
 	return err
 }
 
-// Retire hides Helm's records from it, unless it has added to them.
-func Retire(ctx context.Context, t record.Target, takeover record.Takeover) error {
-	records, err := unretired(ctx, t, takeover)
-	if err != nil {
-		return err
-	}
-	return retireHelm(ctx, t, records)
-}
-
 func unretired(ctx context.Context, t record.Target, takeover record.Takeover) ([]helmRecord, error) {
 	records, err := helmRecords(ctx, t, ownerHelm)
 	if len(records) > 0 && records[len(records)-1].UID != takeover.Newest {

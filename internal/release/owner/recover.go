@@ -31,8 +31,11 @@ func IsEvidence(t record.Target, live *unstructured.Unstructured) bool {
 // search is set. The record is empty if nothing is left.
 func Recover(ctx context.Context, t record.Target, search bool) (*record.Record, error) {
 	revisions, adopters, err := t.Store().Remains(ctx)
-	if err != nil && !apierrors.IsForbidden(err) || len(revisions) == 0 && !search {
-		return &record.Record{}, ignoreForbidden(err)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	if len(revisions) == 0 && !search {
+		return &record.Record{}, nil
 	}
 	rec, named, applies := &record.Record{}, map[manifest.ID]record.Item{}, 0
 	for _, v := range revisions {
@@ -77,13 +80,6 @@ func Recover(ctx context.Context, t record.Target, search bool) (*record.Record,
 	}
 	rec.Inventory, err = inventoryOf(ctx, t, live, adopters)
 	return rec, err
-}
-
-func ignoreForbidden(err error) error {
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
-	return err
 }
 
 // findMarked returns the release's objects, of those named and of all that may be listed.

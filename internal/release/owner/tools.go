@@ -84,9 +84,8 @@ func ToolClaim(live *unstructured.Unstructured) (c Claim, found bool) {
 		}
 		name, _, _ = strings.Cut(name, ":")
 		if c.Owner == "" {
-			c.Warning = t.stillDeletes
+			c.Owner, c.Warning = t.name+" ("+name+")", t.stillDeletes
 		}
-		c.Owner = cmp.Or(c.Owner, t.name+" ("+name+")")
 		c.Labels, c.Annotations = append(c.Labels, t.labels...), append(c.Annotations, t.annotations...)
 		c.Managers = append(c.Managers, t.managers...)
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/berth-k8s/berth/internal/batch"
 	"github.com/berth-k8s/berth/internal/check"
 	"github.com/berth-k8s/berth/internal/gate"
@@ -59,7 +57,7 @@ func planBatches(ctx context.Context, g *Goal, objects compare.Set, removals []*
 	refuseStranding(g, removals, said)
 	next := &record.Rollout{Stable: stableNumber(g.Record, wasReady)}
 	stable := sync.OnceValues(func() (*record.Content, error) { return loadStable(ctx, g, next.Stable) })
-	refusals := &batchRefusals{goal: g, objects: objects, said: said}
+	refusals := &batchRefusals{goal: g, objects: objects, said: said, rollouts: map[string][]*manifest.Object{}}
 	b := batches{moves: map[manifest.ID]*Move{}}
 	if !g.Policy.Restores {
 		// Check has reported those that are not valid.
@@ -254,9 +252,6 @@ func replicasOf(o *compare.ObjectPlan) int {
 
 // sameTemplate reports whether two manifests make the same pods.
 func sameTemplate(a, b *manifest.Object) bool {
-	template := func(o *manifest.Object) any {
-		value, _, _ := unstructured.NestedFieldNoCopy(o.Object, "spec", "template")
-		return value
-	}
+	template := func(o *manifest.Object) any { return manifest.PathOf("spec", "template").In(o.Object) }
 	return reflect.DeepEqual(template(a), template(b)) || reflect.DeepEqual(template(check.Default(a)), template(check.Default(b)))
 }

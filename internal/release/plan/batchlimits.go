@@ -145,9 +145,6 @@ func (b *batchRefusals) rolloutsIn(ctx context.Context, namespace string) ([]*ma
 			found = append(found, manifest.New(item.Object, nil))
 		}
 	}
-	if b.rollouts == nil {
-		b.rollouts = map[string][]*manifest.Object{}
-	}
 	b.rollouts[namespace] = found
 	return found, nil
 }

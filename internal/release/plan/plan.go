@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/forecast"
 	"github.com/berth-k8s/berth/internal/manifest"
@@ -195,11 +197,11 @@ func planRepairs(ctx context.Context, g *Goal, objects compare.Set, removals []*
 	if g.Policy.Ends {
 		return nil, nil
 	}
-	request := repair.Request{Target: g.Target, Objects: objects, FailOpen: g.FailOpen}
+	var doomed []*unstructured.Unstructured
 	for _, r := range DoomedWebhooks(removals) {
-		request.Doomed = append(request.Doomed, r.Live)
+		doomed = append(doomed, r.Live)
 	}
-	found, err := request.Run(ctx)
+	found, err := repair.Plan(ctx, g.Target, objects, doomed, g.FailOpen)
 	said.add(found.Findings, found.Notes)
 	return found.Repairs, err
 }

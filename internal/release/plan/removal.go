@@ -171,10 +171,7 @@ func (r *Removal) object() *unstructured.Unstructured {
 	if r.Live != nil {
 		return r.Live
 	}
-	o := &unstructured.Unstructured{}
-	o.SetGroupVersionKind(r.Item.GroupVersionKind())
-	o.SetNamespace(r.Item.Namespace)
-	o.SetName(r.Item.Name)
+	o := r.Item.Stub()
 	o.SetUID(cmp.Or(r.Item.UID, types.UID(r.Object)))
 	return o
 }

@@ -40,7 +40,7 @@ func testsDue(g *Goal, said *remarks) (listed []result.Hook) {
 			listed = append(listed, result.Hook{Object: o.String(), Event: helm.TestEvent, Weight: helm.Weight(o)})
 		}
 		if listed == nil {
-			said.add(nil, []string{"There are no tests to run."})
+			said.note("There are no tests to run.")
 		}
 	}
 	return listed

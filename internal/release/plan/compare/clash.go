@@ -20,10 +20,7 @@ func (r *Request) clashingManagers(ctx context.Context, o *ObjectPlan) []string 
 			others = append(others, entry.Manager)
 		}
 	}
-	var suspects [][]string
-	for _, manager := range others {
-		suspects = append(suspects, []string{manager})
-	}
+	suspects := slices.Collect(slices.Chunk(others, 1))
 	if len(others) > 1 {
 		suspects = append(suspects, others)
 	}
@@ -57,10 +54,7 @@ func (r *Request) explainClash(ctx context.Context, o *ObjectPlan, managers []st
 		"change the manifest, or pass --force-conflicts to remove what that manager added"
 	causes := cluster.Causes(o.Refusal)
 	for _, cause := range causes {
-		finding := o.Manifest.Errorf(ruleConflict, check.PathIn(o.Manifest, cause.Field), message,
-			strings.Join(quoted, " or "), check.ServerMessage(o.Manifest, cause.Message))
-		finding.Field = cause.Field
-		o.report(finding)
+		o.reportField(ruleConflict, cause.Field, message, strings.Join(quoted, " or "), check.ServerMessage(o.Manifest, cause.Message))
 	}
 	if len(causes) == 0 {
 		o.reportRefusal(o.Refusal)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -127,15 +128,7 @@ func covers(live, desired any) bool {
 		return true
 	case []any:
 		have, _ := live.([]any)
-		if len(have) != len(want) {
-			return false
-		}
-		for i := range want {
-			if !covers(have[i], want[i]) {
-				return false
-			}
-		}
-		return true
+		return slices.EqualFunc(have, want, covers)
 	}
 	return reflect.DeepEqual(live, desired)
 }

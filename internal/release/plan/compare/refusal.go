@@ -102,11 +102,15 @@ func (r *Request) explain(ctx context.Context, o *ObjectPlan, provided provision
 
 func (o *ObjectPlan) reportConflicts(conflict *cluster.ConflictError) {
 	for _, c := range conflict.Conflicts {
-		finding := o.Manifest.Errorf(ruleConflict, check.PathIn(o.Manifest, c.Field),
-			"%q manages this field and has set another value: remove it from the manifest, or pass --force-conflicts", c.Manager)
-		finding.Field = c.Field
-		o.report(finding)
+		o.reportField(ruleConflict, c.Field, "%q manages this field and has set another value: remove it from the manifest, or pass --force-conflicts", c.Manager)
 	}
+}
+
+// reportField reports an error at a field, which keeps the server's name for it.
+func (o *ObjectPlan) reportField(rule, field, format string, args ...any) {
+	finding := o.Manifest.Errorf(rule, check.PathIn(o.Manifest, field), format, args...)
+	finding.Field = field
+	o.report(finding)
 }
 
 func (o *ObjectPlan) reportRefusal(err error) { o.report(ServerRefusal(o.Manifest, err)...) }

@@ -144,9 +144,7 @@ func (r *Request) planReplacement(ctx context.Context, o *ObjectPlan, fields []s
 		return r.returnPartly(ctx, o, fields, "")
 	default:
 		for _, field := range fields {
-			finding := o.Manifest.Errorf(ruleImmutable, check.PathIn(o.Manifest, field), "this field is immutable (%s): %s", refusalOf(o, field), replacementAdvice(o.Verdict))
-			finding.Field = field
-			o.report(finding)
+			o.reportField(ruleImmutable, field, "this field is immutable (%s): %s", refusalOf(o, field), replacementAdvice(o.Verdict))
 		}
 	}
 	return nil

@@ -66,16 +66,6 @@ func Blames(refusal error, configuration *unstructured.Unstructured) bool {
 	})
 }
 
-// Request is a change that a dead webhook may stand in the way of.
-type Request struct {
-	record.Target
-	Objects compare.Set
-	// Doomed are the webhook configurations that it deletes.
-	Doomed []*unstructured.Unstructured
-	// FailOpen allows ignoring a webhook while the change mends its backend.
-	FailOpen bool
-}
-
 // Result is the repairs, and what the user is told of them.
 type Result struct {
 	Repairs  []Repair
@@ -83,15 +73,16 @@ type Result struct {
 	Notes    []string
 }
 
-// Run finds out whether a webhook that the change removes, alters or
+// Plan finds out whether a webhook that the change removes, alters or
 // mends keeps the change from being made. A change that does none of those is
-// no reason to go round a webhook.
-func (q Request) Run(ctx context.Context) (Result, error) {
-	repairs := q.possible()
+// no reason to go round a webhook. doomed are the configurations that it deletes,
+// and mayFailOpen allows ignoring a webhook while the change mends its backend.
+func Plan(ctx context.Context, t record.Target, objects compare.Set, doomed []*unstructured.Unstructured, mayFailOpen bool) (Result, error) {
+	repairs := possible(t, objects, doomed)
 	if len(repairs) == 0 {
 		return Result{}, nil
 	}
-	refusal := TryBookkeeping(ctx, q.Target)
+	refusal := TryBookkeeping(ctx, t)
 	if !cluster.IsWebhookDown(refusal) {
 		return Result{}, refusal
 	}
@@ -113,7 +104,7 @@ func (q Request) Run(ctx context.Context) (Result, error) {
 		switch {
 		case r.Doomed != nil:
 			note(r, "is deleted first.")
-		case r.FailOpen && !q.FailOpen:
+		case r.FailOpen && !mayFailOpen:
 			found.Findings = append(found.Findings, r.Object.Manifest.Errorf(ruleDeadWebhook, nil,
 				"its webhook cannot be called, and refuses the release's lock or record. --fail-open gives it failurePolicy: Ignore "+
 					"until this change has mended its backend. Meanwhile it checks nobody's requests"))
@@ -126,16 +117,16 @@ func (q Request) Run(ctx context.Context) (Result, error) {
 	return found, nil
 }
 
-func (q Request) possible() []Repair {
+func possible(t record.Target, objects compare.Set, doomed []*unstructured.Unstructured) []Repair {
 	var repairs []Repair
-	for _, live := range q.Doomed {
+	for _, live := range doomed {
 		repairs = append(repairs, Repair{Doomed: live})
 	}
-	for _, o := range q.Objects.All {
-		if len(WebhooksOf(o.Live)) == 0 || !owner.Marked(q.Target, o.Live) {
+	for _, o := range objects.All {
+		if len(WebhooksOf(o.Live)) == 0 || !owner.Marked(t, o.Live) {
 			continue
 		}
-		services, backends := Behind(q.Objects, o)
+		services, backends := Behind(objects, o)
 		mended := slices.ContainsFunc(slices.Concat(services, backends), func(o *compare.ObjectPlan) bool { return o.Action != result.Unchanged })
 		if mended || o.Action == result.Update {
 			repairs = append(repairs, Repair{Object: o, Backends: backends, FailOpen: mended})
@@ -147,14 +138,11 @@ func (q Request) possible() []Repair {
 // TryBookkeeping dry-runs the writes of the lock and the record. Of their
 // refusals it returns only those of a webhook that cannot be called.
 func TryBookkeeping(ctx context.Context, t record.Target) error {
-	for _, kind := range []record.Item{
+	for _, probe := range []record.Item{
 		{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}, {APIVersion: "v1", Kind: "ConfigMap"}, {APIVersion: "v1", Kind: "Secret"},
 	} {
-		probe := &unstructured.Unstructured{}
-		probe.SetGroupVersionKind(kind.GroupVersionKind())
-		probe.SetNamespace(t.Namespace)
-		probe.SetName(t.HeadName())
-		if err := t.Client.TryCreate(ctx, probe); cluster.IsWebhookDown(err) || cluster.IsUnreachable(err) {
+		probe.Namespace, probe.Name = t.Namespace, t.HeadName()
+		if err := t.Client.TryCreate(ctx, probe.Stub()); cluster.IsWebhookDown(err) || cluster.IsUnreachable(err) {
 			return err
 		}
 	}
@@ -197,10 +185,8 @@ func calledServices(interceptor *unstructured.Unstructured) []manifest.ID {
 		ids = append(ids, manifest.ID{Kind: manifest.Service.Kind, Namespace: namespace, Name: name})
 	}
 	add(interceptor.Object, "spec", "service")
-	webhooks, _ := interceptor.Object["webhooks"].([]any)
-	for _, webhook := range webhooks {
-		content, _ := webhook.(map[string]any)
-		add(content, "clientConfig", "service")
+	for _, webhook := range WebhooksOf(interceptor) {
+		add(webhook, "clientConfig", "service")
 	}
 	return ids
 }
