@@ -16,6 +16,7 @@ import (
 	"github.com/berth-k8s/berth/internal/release/plan"
 	"github.com/berth-k8s/berth/internal/report"
 	"github.com/berth-k8s/berth/internal/snapshot"
+	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/chart"
 )
 
@@ -34,7 +35,7 @@ type checkCommand struct {
 }
 
 func newCheckCommand(a *app.App) *cobra.Command {
-	c := checkCommand{sources: sourceFlags{withoutKeys: true}}
+	c := checkCommand{sources: sourceFlags{given: source.Options{WithoutKeys: true}}}
 	cmd := &cobra.Command{
 		Use:   "check [SOURCE...]",
 		Short: "Give the API server's verdict offline, with source positions",

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,10 +32,7 @@ func (f *checkFlags) add(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.crds, "crds", nil, "file or folder with CRDs to check custom resources against, as a `path`")
 	flags.BoolVar(&f.strict, "strict", false, "fail on warnings too")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "silence a `rule`; a comma separates several")
-	// Registering fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("ignore", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		return check.Silenceable(), cobra.ShellCompDirectiveNoFileComp
-	})
+	app.Suggest(cmd, "ignore", check.Silenceable()...)
 }
 
 // validate finds wrong usage before anything is read.
@@ -54,11 +52,8 @@ func (f *checkFlags) validate() error {
 // least the version. The findings are about the files of --crds.
 func (f *checkFlags) options(ctx context.Context, a *app.App, known *snapshot.Snapshot) (check.Options, []manifest.Finding, error) {
 	options := check.Options{
-		Namespace: a.Cluster.Namespace(), KubeVersion: known.ServerVersion, CRDs: known.CRDs,
+		Namespace: a.Cluster.Namespace(), KubeVersion: cmp.Or(f.kubeVersion, known.ServerVersion), CRDs: known.CRDs,
 		Strict: f.strict, Ignore: f.ignore,
-	}
-	if f.kubeVersion != "" {
-		options.KubeVersion = f.kubeVersion
 	}
 	for _, rule := range f.ignore {
 		// validate has reported the errors.

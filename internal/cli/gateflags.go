@@ -18,7 +18,7 @@ import (
 // addGates registers what the commands that try or run gates have.
 func (f *releaseFlags) addGates(cmd *cobra.Command) {
 	defer app.UnderHeading(cmd, app.BatchHeading)()
-	cmd.Flags().Var(checkedFlag{new(string), "url", func(address string) (err error) {
+	cmd.Flags().Var(app.Value{Kind: "url", Parse: func(address string) (err error) {
 		f.options.Prometheus, err = prometheusAt(address)
 		return err
 	}}, "prometheus", "send the gates' queries here, with $"+gate.TokenVariable+" and $"+gate.HeaderVariable)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/forecast"
@@ -22,8 +23,22 @@ import (
 // addWhatIf registers the flags that plan on something other than the cluster as it is.
 func (f *planFlags) addWhatIf(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "forecast on this snapshot or kubectl dump `file`, with no cluster and no diff")
-	cmd.Flags().Var(nodeSelectorValue{&f.options.Forecast.WithoutNodes}, "without-nodes",
+	cmd.Flags().Var(app.Value{Kind: "selector", Parse: f.setWithoutNodes}, "without-nodes",
 		"forecast as if the nodes with these labels were lost, with or without a SOURCE")
+}
+
+func (f *planFlags) setWithoutNodes(text string) error {
+	selector, err := labels.Parse(text)
+	switch {
+	case err != nil:
+		return err
+	case selector.Empty():
+		return errors.New("give a label selector, such as topology.kubernetes.io/zone=a")
+	case f.options.Forecast.WithoutNodes != nil:
+		return errors.New("give one selector, such as 'topology.kubernetes.io/zone in (a,b)'")
+	}
+	f.options.Forecast.WithoutNodes = selector
+	return nil
 }
 
 // run plans against the cluster, unless there is no diff to show.

@@ -120,7 +120,7 @@ func (f *projectFlags) open(ctx context.Context, a *app.App, sources *sourceFlag
 		if inputs.Flags, err = sources.options(a); err != nil {
 			return nil, err
 		}
-		inputs.Remote = sources.remote.options
+		inputs.Remote = sources.registry
 	}
 	p, err := f.read(ctx, a, &inputs.Flags)
 	if err != nil {

@@ -36,6 +36,12 @@ func (f *releaseFlags) addPlanning(cmd *cobra.Command) {
 	f.addNoHooks(cmd)
 }
 
+// addForecast registers the flags of a command that a wedge refuses.
+func (f *releaseFlags) addForecast(cmd *cobra.Command) {
+	app.AddAutoscaler(cmd, &f.options.Forecast.Options)
+	cmd.Flags().BoolVar(&f.options.Forecast.Ignore, "ignore-forecast", false, "go ahead even if a workload would wedge")
+}
+
 func (f *releaseFlags) addNoHooks(cmd *cobra.Command) {
 	defer app.UnderHeading(cmd, app.ChartHeading)()
 	cmd.Flags().BoolVar(&f.options.Charts.NoHooks, "no-hooks", false, "run no Helm hooks")
@@ -55,6 +61,13 @@ func (f *releaseFlags) addForcePrune(cmd *cobra.Command) {
 
 func (f *releaseFlags) addCreateNamespace(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.options.CreateNamespace, "create-namespace", false, "create the release's namespace if it is missing")
+}
+
+// addProofs registers the checks of plan and apply that are made only when asked for.
+func (f *releaseFlags) addProofs(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.options.CheckImages, "check-images", false, "ask the registries whether each image exists, for the nodes' platforms")
+	defer app.UnderHeading(cmd, app.ChartHeading)()
+	cmd.Flags().BoolVar(&f.options.Test, "test", false, "end the apply with the chart's tests, and fail it if one fails")
 }
 
 // addWriting registers what every command that takes the lock has.

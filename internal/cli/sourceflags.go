@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -13,33 +12,28 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/chart"
+	"github.com/berth-k8s/berth/internal/source/remote"
 	"github.com/berth-k8s/berth/internal/source/watchdog"
 )
 
 // sourceFlags say what to read, and how to evaluate it.
 type sourceFlags struct {
-	files       []string
-	values      []string
-	tags        []string
-	expressions []string
-	timeout     time.Duration
-	memory      resource.QuantityValue
-	chart       chartFlags
-	remote      remoteFlags
-	// withoutKeys is source.Options.WithoutKeys.
-	withoutKeys bool
+	files []string
+	// given is completed by options.
+	given    source.Options
+	memory   resource.QuantityValue
+	registry remote.Options
 }
 
 func (f *sourceFlags) add(cmd *cobra.Command) {
-	f.remote.add(cmd)
-	f.chart.add(cmd)
+	f.addChart(cmd)
 	defer app.UnderHeading(cmd, app.SourceHeading)()
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "another way to give a `SOURCE`")
-	flags.StringArrayVar(&f.values, "values", nil, "values `file` for a chart, or to unify with CUE")
-	flags.StringArrayVarP(&f.tags, "inject", "t", nil, "CUE tag, as `name=value` or name")
-	flags.StringArrayVarP(&f.expressions, "expression", "e", nil, "take only the objects in this CUE `expression`")
-	flags.DurationVar(&f.timeout, "eval-timeout", watchdog.DefaultTime, "longest that CUE, a kustomization or a chart may evaluate")
+	flags.StringArrayVar(&f.given.Values.Files, "values", nil, "values `file` for a chart, or to unify with CUE")
+	flags.StringArrayVarP(&f.given.Tags, "inject", "t", nil, "CUE tag, as `name=value` or name")
+	flags.StringArrayVarP(&f.given.Expressions, "expression", "e", nil, "take only the objects in this CUE `expression`")
+	flags.DurationVar(&f.given.Limits.Time, "eval-timeout", watchdog.DefaultTime, "longest that CUE, a kustomization or a chart may evaluate")
 	f.memory.Quantity = *resource.NewQuantity(watchdog.DefaultMemory, resource.BinarySI)
 	flags.Var(&f.memory, "eval-memory", "most memory that reading the sources may use")
 	// Habit from kubectl types it, and it asks for what happens anyway.
@@ -85,14 +79,17 @@ const readingSources = "reading the sources"
 var errNoSource = app.Usagef("no source given: name a file, a folder, or - for standard input, or work in a folder that has a berth.yaml")
 
 func (f *sourceFlags) options(a *app.App) (source.Options, error) {
-	if f.timeout < 0 || f.memory.Sign() < 0 {
+	if f.given.Limits.Time < 0 || f.memory.Sign() < 0 {
 		return source.Options{}, app.Usagef("--eval-timeout and --eval-memory cannot be negative")
 	}
-	return source.Options{
-		Reader: source.NewReader(a.Stdin(readingSources)), Target: chart.Target{APIVersions: f.chart.apiVersions}, Values: f.chart.with(f.values),
-		Tags: f.tags, Expressions: f.expressions, Remote: f.remote.open(a), WithoutKeys: f.withoutKeys,
-		Limits: watchdog.Limits{Time: f.timeout, Memory: uint64(f.memory.Value())},
-	}, nil
+	// There is one client, so that a range means one version for the whole run.
+	if f.given.Remote.Client == nil {
+		f.registry.Progress = a.Progress()
+		f.given.Remote.Client = remote.New(f.registry)
+	}
+	options := f.given
+	options.Reader, options.Limits.Memory = source.NewReader(a.Stdin(readingSources)), uint64(f.memory.Value())
+	return options, nil
 }
 
 func sayPassedOver(a *app.App, skipped []source.Skipped) {

@@ -24,31 +24,19 @@ const (
 )
 
 // Output is -o, limited to the formats that a command can write.
-type Output struct {
-	Format  string
-	allowed []string
-}
+type Output struct{ Format string }
 
 // Add registers the flag. The first format is the default.
 func (o *Output) Add(cmd *cobra.Command, formats ...string) {
-	o.Format, o.allowed = formats[0], formats
-	cmd.Flags().VarP(o, "output", "o", "output format: "+strings.Join(formats, ", "))
-	// Registering fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
-}
-
-func (o *Output) String() string { return o.Format }
-
-// Type names the value in help.
-func (o *Output) Type() string { return "format" }
-
-// Set refuses a format that the command cannot write.
-func (o *Output) Set(format string) error {
-	if !slices.Contains(o.allowed, format) {
-		return fmt.Errorf("choose from %s", strings.Join(o.allowed, ", "))
-	}
-	o.Format = format
-	return nil
+	o.Format = formats[0]
+	cmd.Flags().VarP(Value{Kind: "format", Default: o.Format, Parse: func(format string) error {
+		if !slices.Contains(formats, format) {
+			return fmt.Errorf("choose from %s", strings.Join(formats, ", "))
+		}
+		o.Format = format
+		return nil
+	}}, "output", "o", "output format: "+strings.Join(formats, ", "))
+	Suggest(cmd, "output", formats...)
 }
 
 // Failed returns err. Under -o json it first prints the document that exit code 1 promises.

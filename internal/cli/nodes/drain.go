@@ -18,12 +18,8 @@ import (
 const maxSurge = 1000
 
 type drainCommand struct {
-	request   drain.Request
-	selectors []string
-	snapshot  string
-	dryRun    dryRunFlag
-	yes       bool
-	output    app.Output
+	nodeFlags
+	request drain.Request
 }
 
 // Drain is berth drain.
@@ -51,10 +47,8 @@ and uncordoned once it is Ready.`,
 			return c.run(cmd.Context(), a)
 		},
 	}
+	c.add(cmd, "show the forecast, write nothing, and exit 1 if it is refused")
 	flags, r := cmd.Flags(), &c.request
-	flags.StringArrayVarP(&c.selectors, "selector", "l", nil, "choose the nodes by this label `selector`")
-	flags.VarPF(&c.dryRun, "dry-run", "", "show the forecast, write nothing, and exit 1 if it is refused").NoOptDefVal = "true"
-	flags.StringVar(&c.snapshot, "snapshot", "", "make a dry run on this snapshot `file` or kubectl dump, with no cluster")
 	flags.BoolVar(&r.Rolling, "rolling", false, "take one node at a time, and uncordon it afterwards")
 	flags.IntVar(&r.Surge, "surge", 0, "in a rolling dry run, count on `N` extra nodes meanwhile")
 	flags.StringVar(&r.Exec, "exec", "", "with --rolling, run this shell `command` for each emptied node, which BERTH_NODE names")
@@ -62,7 +56,6 @@ and uncordoned once it is Ready.`,
 	flags.BoolVar(&r.Force, "force", false, "evict pods that no controller will make again")
 	flags.BoolVar(&r.DeleteEmptyDirData, "delete-emptydir-data", false, "evict pods that have an emptyDir")
 	flags.BoolVar(&r.IgnoreForecast, "ignore-forecast", false, "go ahead even if a workload blocks or is stranded")
-	flags.BoolVarP(&c.yes, "yes", "y", false, "do not ask before writing")
 	// kubectl's habit does no harm: DaemonSet pods always stay.
 	flags.Bool("ignore-daemonsets", true, "")
 	flags.Lookup("ignore-daemonsets").Hidden = true
@@ -70,8 +63,6 @@ and uncordoned once it is Ready.`,
 	c.output.Add(cmd, app.FormatText, app.FormatJSON, app.FormatMarkdown, app.FormatHTML)
 	return cmd
 }
-
-func (c *drainCommand) previews() bool { return bool(c.dryRun) || c.snapshot != "" }
 
 func (c *drainCommand) parse(cmd *cobra.Command, args []string) (err error) {
 	r, given := &c.request, cmd.Flags().Changed
@@ -89,7 +80,7 @@ func (c *drainCommand) parse(cmd *cobra.Command, args []string) (err error) {
 	case !c.previews() && (c.output.Format == app.FormatMarkdown || c.output.Format == app.FormatHTML):
 		return app.Usagef("-o %s is for a dry run", c.output.Format)
 	case len(args) == 0:
-		r.Target.Selector, err = parseSelectors(c.selectors, "give a label that the nodes have")
+		r.Target.Selector, err = c.parseSelectors("give a label that the nodes have")
 	}
 	for _, arg := range args {
 		// kubectl get -o name writes node/NAME.

@@ -60,7 +60,7 @@ code 1, unless --allow-disruption is given.`,
 }
 
 func labelNodes(ctx context.Context, a *app.App, request nodelabel.Request, flags *labelFlags) error {
-	preview := bool(flags.dryRun) || flags.snapshot != ""
+	preview := flags.previews()
 	if invalid := relabel.Invalid(request); invalid != nil {
 		return showLabels(a, invalid, flags)
 	}

@@ -1,8 +1,6 @@
 package nodes
 
 import (
-	"errors"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,15 +12,12 @@ import (
 
 // labelFlags are those of label nodes.
 type labelFlags struct {
+	nodeFlags
 	// typed holds the flags' operations by how many arguments came before them,
 	// so that they run in the order typed among kubectl's k=v and k-.
 	typed map[int][]nodelabel.Operation
 
-	selectors                            []string
-	snapshot                             string
-	all, overwrite, allowDisruption, yes bool
-	dryRun                               dryRunFlag
-	output                               app.Output
+	all, overwrite, allowDisruption bool
 }
 
 func (f *labelFlags) add(cmd *cobra.Command) {
@@ -39,13 +34,10 @@ func (f *labelFlags) add(cmd *cobra.Command) {
 	operation(nodelabel.Update, "change to `KEY=VALUE`; the key must exist")
 	operation(nodelabel.Set, "set `KEY=VALUE`, whether or not the key exists")
 	operation(nodelabel.Delete, "remove `KEY`, which must exist")
-	flags.StringArrayVarP(&f.selectors, "selector", "l", nil, "choose the nodes by this label `selector`")
 	flags.BoolVar(&f.all, "all", false, "choose every node")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "let a KEY=VALUE argument replace another value")
 	flags.BoolVar(&f.allowDisruption, "allow-disruption", false, "go ahead even if pods are deleted or a workload is stranded")
-	flags.VarPF(&f.dryRun, "dry-run", "", "show the impact, write nothing, and exit as the real run would").NoOptDefVal = "true"
-	flags.StringVar(&f.snapshot, "snapshot", "", "make a dry run on this snapshot `file` or kubectl dump, with no cluster")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before writing")
+	f.nodeFlags.add(cmd, "show the impact, write nothing, and exit as the real run would")
 	f.output.Add(cmd, app.FormatText, app.FormatJSON)
 }
 
@@ -84,36 +76,5 @@ func (f *labelFlags) selector(named bool) (labels.Selector, error) {
 	case !selected:
 		return nil, app.Usagef("choose the nodes: by name, with -l, or with --all")
 	}
-	return parseSelectors(f.selectors, "to choose every node, say --all")
-}
-
-// parseSelectors refuses an empty one: an unset shell variable must not choose the whole cluster.
-func parseSelectors(written []string, advice string) (labels.Selector, error) {
-	selector, err := labels.Parse(strings.Join(written, ","))
-	if err != nil {
-		return nil, app.Usagef("-l: %w", err)
-	}
-	if selector.Empty() {
-		return nil, app.Usagef("-l is empty: %s", advice)
-	}
-	return selector, nil
-}
-
-// dryRunFlag is a switch that also takes kubectl's values.
-type dryRunFlag bool
-
-func (d *dryRunFlag) String() string   { return strconv.FormatBool(bool(*d)) }
-func (d *dryRunFlag) Type() string     { return "bool" }
-func (d *dryRunFlag) IsBoolFlag() bool { return true }
-
-func (d *dryRunFlag) Set(text string) error {
-	switch text {
-	case "true", "client", "server":
-		*d = true
-	case "false", "none":
-		*d = false
-	default:
-		return errors.New("it needs no value")
-	}
-	return nil
+	return f.parseSelectors("to choose every node, say --all")
 }
