@@ -6,7 +6,6 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/release"
 	"github.com/berth-k8s/berth/internal/release/plan"
-	"github.com/berth-k8s/berth/internal/result"
 )
 
 func newAbortCommand(a *app.App) *cobra.Command {
@@ -28,9 +27,7 @@ a forecast. If no rollout is in progress, it writes nothing and says so.`,
 			if len(args) == 0 {
 				return flags.changeProject(cmd.Context(), a, plan.Abort, nil, nil)
 			}
-			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*result.Outcome, error) {
-				return r.Abort(cmd.Context())
-			})
+			return flags.change(cmd.Context(), a, args[0], (*release.Release).Abort)
 		},
 	}
 	flags.addPlanning(cmd)

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/internal/cli/app"
@@ -54,15 +56,15 @@ of the environment, after one plan for them all.`,
 			if err := input.validate(args); err != nil {
 				return err
 			}
-			return flags.change(cmd.Context(), a, input.name, func(r *release.Release) (*result.Outcome, error) {
-				loaded, err := input.load(cmd.Context(), a, args, r)
+			return flags.change(cmd.Context(), a, input.name, func(r *release.Release, ctx context.Context) (*result.Outcome, error) {
+				loaded, err := input.load(ctx, a, args, r)
 				if err != nil {
 					return nil, err
 				}
 				if reviewed != nil {
-					return reviewed.Apply(cmd.Context(), r, loaded)
+					return reviewed.Apply(ctx, r, loaded)
 				}
-				return r.Apply(cmd.Context(), loaded)
+				return r.Apply(ctx, loaded)
 			})
 		},
 	}

@@ -103,18 +103,23 @@ func (c *checkCommand) run(ctx context.Context, a *app.App, args []string) error
 // target returns the cluster that a flag names, or nil, and what is known of
 // the cluster. KUBECONFIG alone names none, so that a check is the same everywhere.
 func (c *checkCommand) target(ctx context.Context, a *app.App) (*cluster.Client, *snapshot.Snapshot, error) {
-	switch {
-	case c.snapshot != "":
-		known, err := a.LoadSnapshot(ctx, c.snapshot)
+	if c.snapshot != "" || !a.Cluster.NamesCluster() {
+		known, err := knownFrom(ctx, a, c.snapshot)
 		return nil, known, err
-	case a.Cluster.NamesCluster():
-		client, err := a.Connect(ctx, app.ReadOnly)
-		if err != nil {
-			return nil, nil, err
-		}
-		return client, &snapshot.Snapshot{ServerVersion: client.Version}, nil
 	}
-	return nil, &snapshot.Snapshot{}, nil
+	client, err := a.Connect(ctx, app.ReadOnly)
+	if err != nil {
+		return nil, nil, err
+	}
+	return client, &snapshot.Snapshot{ServerVersion: client.Version}, nil
+}
+
+// knownFrom reads --snapshot. With no file, nothing is known.
+func knownFrom(ctx context.Context, a *app.App, file string) (*snapshot.Snapshot, error) {
+	if file == "" {
+		return &snapshot.Snapshot{}, nil
+	}
+	return a.LoadSnapshot(ctx, file)
 }
 
 // firstFile is where to put a finding about the input as a whole.

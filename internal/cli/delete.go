@@ -6,7 +6,6 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/release"
 	"github.com/berth-k8s/berth/internal/release/plan"
-	"github.com/berth-k8s/berth/internal/result"
 )
 
 func newDeleteCommand(a *app.App) *cobra.Command {
@@ -28,9 +27,7 @@ revision had, is put back as it was found.`,
 			if len(args) == 0 {
 				return flags.changeProject(cmd.Context(), a, plan.Uninstall, nil, nil)
 			}
-			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*result.Outcome, error) {
-				return r.Delete(cmd.Context())
-			})
+			return flags.change(cmd.Context(), a, args[0], (*release.Release).Delete)
 		},
 	}
 	flags.addDeleteData(cmd)

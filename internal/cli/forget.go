@@ -6,7 +6,6 @@ import (
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/release"
-	"github.com/berth-k8s/berth/internal/result"
 )
 
 func newForgetCommand(a *app.App) *cobra.Command {
@@ -23,9 +22,7 @@ them. berth's fields pass to Helm if the release had a chart, else to kubectl.`,
 			if heir := flags.options.Heir; heir != "" && heir != cluster.HeirHelm && heir != cluster.HeirKubectl {
 				return app.Usagef("--to takes helm or kubectl, not %q", heir)
 			}
-			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*result.Outcome, error) {
-				return r.Forget(cmd.Context())
-			})
+			return flags.change(cmd.Context(), a, args[0], (*release.Release).Forget)
 		},
 	}
 	cmd.Flags().StringVar(&flags.options.Heir, "to", "", "the `tool` that manages the objects next: helm or kubectl")

@@ -14,7 +14,6 @@ import (
 	"github.com/berth-k8s/berth/internal/forecast"
 	"github.com/berth-k8s/berth/internal/release"
 	"github.com/berth-k8s/berth/internal/release/plan"
-	"github.com/berth-k8s/berth/internal/release/record"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/chart"
@@ -44,6 +43,12 @@ func (f *planFlags) setWithoutNodes(text string) error {
 // run plans against the cluster, unless there is no diff to show.
 func (f *planFlags) run(ctx context.Context, a *app.App, args []string) (summary *result.Plan, err error) {
 	sourceless := f.options.Forecast.WithoutNodes != nil && len(args)+len(f.input.sources.files) == 0
+	if err := validateName(f.input.name); err != nil && f.input.name != "" {
+		return nil, err
+	}
+	if err := f.input.validate(args); err != nil && !sourceless {
+		return nil, err
+	}
 	if f.snapshot != "" || sourceless {
 		summary, err = f.planOffline(ctx, a, args, sourceless)
 	} else {
@@ -56,12 +61,6 @@ func (f *planFlags) run(ctx context.Context, a *app.App, args []string) (summary
 }
 
 func (f *planFlags) planOffline(ctx context.Context, a *app.App, args []string, sourceless bool) (*result.Plan, error) {
-	if err := record.ValidateName(f.input.name); err != nil && f.input.name != "" {
-		return nil, app.CannotRun(err)
-	}
-	if err := f.input.validate(args); err != nil && !sourceless {
-		return nil, err
-	}
 	if f.snapshot == source.Stdin && slices.Contains(slices.Concat(args, f.input.sources.files), source.Stdin) {
 		return nil, app.Usagef("standard input can be the snapshot or a source, not both")
 	}

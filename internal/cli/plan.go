@@ -3,11 +3,11 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/internal/cli/app"
-	"github.com/berth-k8s/berth/internal/release/record"
 	"github.com/berth-k8s/berth/internal/report"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/saved"
@@ -51,8 +51,7 @@ are not shown. With no SOURCE, plan the project in berth.yaml.`,
 			if err != nil {
 				return flags.conclude(a, nil, err)
 			}
-			a.BeginOutput()
-			if err := flags.write(a, plan); err != nil {
+			if err := writePlan(a, &flags, plan, report.Plan, report.PlanMarkdown, report.PlanHTML); err != nil {
 				return err
 			}
 			return flags.finish(a, plan.Refused, plan.HasChanges)
@@ -93,10 +92,7 @@ func (f *planFlags) choose(args []string) (whole bool, err error) {
 	case !whole && f.input.name == "":
 		return false, app.Usagef("--save needs the release that the plan is for: name it with -r")
 	}
-	if err := saved.CanWrite(f.save); err != nil {
-		return false, app.CannotRun(err)
-	}
-	return whole, nil
+	return whole, app.CannotRun(saved.CanWrite(f.save))
 }
 
 // finish saves a plan that has been shown, and gives the exit code.
@@ -120,12 +116,6 @@ func (f *planFlags) finish(a *app.App, refused, hasChanges bool) error {
 }
 
 func (f *planFlags) plan(ctx context.Context, a *app.App, args []string) (*result.Plan, error) {
-	if err := record.ValidateName(f.input.name); err != nil && f.input.name != "" {
-		return nil, app.CannotRun(err)
-	}
-	if err := f.input.validate(args); err != nil {
-		return nil, err
-	}
 	r, err := connectRelease(ctx, a, f.input.name, app.ReadOnly)
 	if err != nil {
 		return nil, err
@@ -144,15 +134,17 @@ func (f *planFlags) plan(ctx context.Context, a *app.App, args []string) (*resul
 	return summary, err
 }
 
-func (f *planFlags) write(a *app.App, plan *result.Plan) error {
+// writePlan prints the plan of a release or a project, in the format asked for.
+func writePlan[P any](a *app.App, f *planFlags, plan P, text func(io.Writer, report.Style, P, report.Detail), markdown, html func(io.Writer, P) error) error {
+	a.BeginOutput()
 	switch plan = app.Masked(a, plan); f.output.Format {
 	case app.FormatJSON:
 		return report.JSON(a.Out, plan)
 	case app.FormatMarkdown:
-		return report.PlanMarkdown(a.Out, plan)
+		return markdown(a.Out, plan)
 	case app.FormatHTML:
-		return report.PlanHTML(a.Out, plan)
+		return html(a.Out, plan)
 	}
-	report.Plan(a.Out, a.Style(a.Out), plan, report.Detail(f.full))
+	text(a.Out, a.Style(a.Out), plan, report.Detail(f.full))
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/berth-k8s/berth/internal/check"
@@ -22,9 +21,6 @@ import (
 
 // projectFailed ends a command on a project that has no result. A fault in its files is shown as findings are.
 func projectFailed(a *app.App, output app.Output, err error) error {
-	if _, misused := errors.AsType[*project.UsageError](err); misused {
-		return app.CannotRun(err)
-	}
 	invalid, ok := errors.AsType[*file.Invalid](err)
 	if !ok {
 		return output.Failed(a, err)
@@ -68,9 +64,7 @@ func (f *releaseFlags) changeProject(ctx context.Context, a *app.App, verb plan.
 	if adjust != nil {
 		adjust(c)
 	}
-	c.Review = func(summary *result.ProjectPlan, ask bool) error {
-		return f.review(ctx, a, ask, func(w io.Writer) { report.ProjectPlan(w, a.Style(w), app.Masked(a, summary), report.Detail(f.full)) })
-	}
+	c.Review = reviewer(ctx, a, f, report.ProjectPlan)
 	outcome, err := c.Run(ctx, verb)
 	if outcome == nil {
 		return projectFailed(a, f.output, err)
@@ -93,29 +87,16 @@ func (f *planFlags) planProject(ctx context.Context, a *app.App) error {
 	if err != nil {
 		return projectFailed(a, f.output, err)
 	}
-	a.BeginOutput()
-	switch summary = app.Masked(a, summary); f.output.Format {
-	case app.FormatJSON:
-		err = report.JSON(a.Out, summary)
-	case app.FormatMarkdown:
-		err = report.ProjectMarkdown(a.Out, summary)
-	case app.FormatHTML:
-		err = report.ProjectHTML(a.Out, summary)
-	default:
-		report.ProjectPlan(a.Out, a.Style(a.Out), summary, report.Detail(f.full))
-	}
-	if err != nil {
+	if err := writePlan(a, f, summary, report.ProjectPlan, report.ProjectMarkdown, report.ProjectHTML); err != nil {
 		return err
 	}
 	return f.finish(a, summary.Refused, summary.HasChanges)
 }
 
 func (f *planFlags) makeProjectPlan(ctx context.Context, a *app.App) (summary *result.ProjectPlan, err error) {
-	known := &snapshot.Snapshot{}
-	if f.snapshot != "" {
-		if known, err = a.LoadSnapshot(ctx, f.snapshot); err != nil {
-			return nil, err
-		}
+	known, err := knownFrom(ctx, a, f.snapshot)
+	if err != nil {
+		return nil, err
 	}
 	c, err := f.openProject(ctx, a, &f.input, known, app.ReadOnly)
 	if err != nil {
@@ -155,11 +136,10 @@ func (c *checkCommand) checkReleases(ctx context.Context, a *app.App) (_ *result
 	if err != nil {
 		return nil, file.YAMLName, err
 	}
-	path, known := command.Environment.Project.Path, &snapshot.Snapshot{}
-	if c.snapshot != "" {
-		if known, err = a.LoadSnapshot(ctx, c.snapshot); err != nil {
-			return nil, path, err
-		}
+	path = command.Environment.Project.Path
+	known, err := knownFrom(ctx, a, c.snapshot)
+	if err != nil {
+		return nil, path, err
 	}
 	if command.Options.Check, command.Inputs.Findings, err = c.checks.options(ctx, a, known); err != nil {
 		return nil, path, err

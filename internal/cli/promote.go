@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/internal/cli/app"
@@ -35,8 +37,8 @@ A batch that fails aborts the rollout, unless --no-abort.`,
 			if len(args) == 0 {
 				return flags.changeProject(cmd.Context(), a, plan.Promote, nil, func(c *project.Command) { c.Promotion = promotion })
 			}
-			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*result.Outcome, error) {
-				return r.Promote(cmd.Context(), promotion)
+			return flags.change(cmd.Context(), a, args[0], func(r *release.Release, ctx context.Context) (*result.Outcome, error) {
+				return r.Promote(ctx, promotion)
 			})
 		},
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -87,17 +88,6 @@ func (f *releaseFlags) addRevising(cmd *cobra.Command) {
 	flags.IntVar(&f.options.HistoryMax, "history-max", release.DefaultHistoryMax, "how many revisions to keep; 0 keeps all")
 }
 
-// validate finds wrong usage before anything is read or dialled.
-func (f *releaseFlags) validate(a *app.App, name string) error {
-	if err := f.validateWaits(); err != nil {
-		return err
-	}
-	if err := record.ValidateName(name); err != nil {
-		return app.CannotRun(err)
-	}
-	return a.CanAsk(f.options.Yes)
-}
-
 func (f *releaseFlags) validateWaits() error {
 	if f.options.Timeout < 0 || f.options.LockTimeout < 0 || f.options.HistoryMax < 0 {
 		return app.Usagef("--timeout, --lock-timeout and --history-max cannot be negative")
@@ -105,46 +95,30 @@ func (f *releaseFlags) validateWaits() error {
 	return nil
 }
 
-// open connects for a command that changes the release.
-func (f *releaseFlags) open(ctx context.Context, a *app.App, name string) (*release.Release, error) {
-	if err := f.validate(a, name); err != nil {
-		return nil, err
+// reviewer returns what shows a plan of a release or a project, and asks if there is anything to agree to.
+func reviewer[P any](ctx context.Context, a *app.App, f *releaseFlags, text func(io.Writer, report.Style, P, report.Detail)) func(P, bool) error {
+	return func(summary P, ask bool) error {
+		defer a.Busy("waiting for the cluster")
+		return a.Confirm(ctx, f.output, f.options.Yes || !ask, "Go ahead?", func(w io.Writer, style report.Style) {
+			text(w, style, app.Masked(a, summary), report.Detail(f.full))
+		})
 	}
-	r, err := openRelease(ctx, a, name, app.ReadWrite)
-	if err != nil {
-		return nil, err
-	}
-	r.Options = f.options
-	r.Progress = a.Progress()
-	a.Busy("planning")
-	r.Review = func(summary *result.Plan, ask bool) error {
-		return f.review(ctx, a, ask, func(w io.Writer) { report.Plan(w, a.Style(w), app.Masked(a, summary), report.Detail(f.full)) })
-	}
-	return r, nil
 }
 
-// review shows a plan, where it cannot spoil the JSON, and asks if there is anything to agree to.
-func (f *releaseFlags) review(ctx context.Context, a *app.App, ask bool, show func(io.Writer)) error {
-	a.Settle()
-	defer a.Busy("waiting for the cluster")
-	if f.output.Format == app.FormatText {
-		show(a.Out)
-	} else if ask && !f.options.Yes {
-		show(a.Err)
+// change connects, does one thing to the release, and reports the outcome.
+func (f *releaseFlags) change(ctx context.Context, a *app.App, name string, do func(*release.Release, context.Context) (*result.Outcome, error)) error {
+	// Wrong usage is found before anything is read or dialled.
+	if err := cmp.Or(f.validateWaits(), validateName(name), a.CanAsk(f.options.Yes)); err != nil {
+		return err
 	}
-	if !ask {
-		return nil
-	}
-	return a.Confirm(ctx, f.options.Yes, "Go ahead?")
-}
-
-// change opens the release, does one thing to it, and reports the outcome.
-func (f *releaseFlags) change(ctx context.Context, a *app.App, name string, do func(*release.Release) (*result.Outcome, error)) error {
-	r, err := f.open(ctx, a, name)
+	r, err := connectRelease(ctx, a, name, app.ReadWrite)
 	if err != nil {
 		return err
 	}
-	outcome, err := do(r)
+	r.Options = f.options
+	r.Progress, r.Review = a.Progress(), reviewer(ctx, a, f, report.Plan)
+	a.Busy("planning")
+	outcome, err := do(r, ctx)
 	return f.conclude(a, outcome, err)
 }
 
@@ -166,10 +140,12 @@ func (f *releaseFlags) conclude(a *app.App, outcome *result.Outcome, err error) 
 	return err
 }
 
+func validateName(name string) error { return app.CannotRun(record.ValidateName(name)) }
+
 // openRelease connects, and names a release in the client's namespace.
 func openRelease(ctx context.Context, a *app.App, name string, mode app.Access) (*release.Release, error) {
-	if err := record.ValidateName(name); err != nil {
-		return nil, app.CannotRun(err)
+	if err := validateName(name); err != nil {
+		return nil, err
 	}
 	return connectRelease(ctx, a, name, mode)
 }

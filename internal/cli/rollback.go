@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -33,8 +34,8 @@ A rollback never runs a Job, and is never refused on a forecast.`,
 					return app.Usagef("%q is not a revision: 'berth history %s' lists them", args[1], args[0])
 				}
 			}
-			return flags.change(cmd.Context(), a, args[0], func(r *release.Release) (*result.Outcome, error) {
-				return r.Rollback(cmd.Context(), revision)
+			return flags.change(cmd.Context(), a, args[0], func(r *release.Release, ctx context.Context) (*result.Outcome, error) {
+				return r.Rollback(ctx, revision)
 			})
 		},
 	}

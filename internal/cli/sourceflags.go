@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -65,9 +64,6 @@ func (f *sourceFlags) open(ctx context.Context, a *app.App, args []string, targe
 	target.APIVersions = options.Target.APIVersions
 	options.Target = target
 	sources, err := source.Open(ctx, paths, options)
-	if _, misused := errors.AsType[*source.UsageError](err); misused {
-		return nil, app.CannotRun(err)
-	}
 	if err == nil {
 		sayPassedOver(a, sources.Skipped())
 	}

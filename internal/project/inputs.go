@@ -3,7 +3,6 @@ package project
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -145,9 +144,6 @@ func (in *Inputs) open(ctx context.Context, r *file.Release, namespace, kubeVers
 		options := recipe.options
 		options.Target = chart.Target{Release: r.Name, Namespace: namespace, KubeVersion: kubeVersion, APIVersions: options.Target.APIVersions}
 		sources, err := source.Open(ctx, recipe.paths, options)
-		if _, misused := errors.AsType[*source.UsageError](err); misused {
-			err = &UsageError{err}
-		}
 		if err != nil {
 			return plan.Input{}, err
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/berth-k8s/berth/internal/source"
 )
 
-// ClusterState reads a snapshot file or, if file is empty, the given kinds from
+// ReadState reads a snapshot file or, if file is empty, the given kinds from
 // the cluster. There is no client in the first case.
-func (a *App) ClusterState(ctx context.Context, file string, mode Access, kinds []snapshot.Kind) (*snapshot.Snapshot, *cluster.Client, error) {
+func (a *App) ReadState(ctx context.Context, file string, mode Access, kinds []snapshot.Kind) (*snapshot.Snapshot, *cluster.Client, error) {
 	if file != "" {
 		snap, err := a.LoadSnapshot(ctx, file)
 		return snap, nil, err
@@ -23,15 +23,20 @@ func (a *App) ClusterState(ctx context.Context, file string, mode Access, kinds 
 		return nil, nil, err
 	}
 	snap, err := client.Snapshot(ctx, cluster.SnapshotOptions{Kinds: kinds, Progress: a.Progress()})
+	return snap, client, err
+}
+
+// ClusterState is ReadState for a command that needs a live cluster's nodes.
+func (a *App) ClusterState(ctx context.Context, file string, mode Access, kinds []snapshot.Kind) (*snapshot.Snapshot, *cluster.Client, error) {
+	snap, client, err := a.ReadState(ctx, file, mode, kinds)
 	switch {
-	case err != nil:
-		return nil, nil, err
+	case err != nil || client == nil:
 	case !snap.Known(snapshot.Node):
-		return nil, nil, fmt.Errorf("listing nodes is forbidden to you on %s, and this command needs them", client.Config.Host)
+		err = fmt.Errorf("listing nodes is forbidden to you on %s, and this command needs them", client.Config.Host)
 	case len(snap.Nodes) == 0:
-		return nil, nil, fmt.Errorf("the cluster at %s has no nodes", client.Config.Host)
+		err = fmt.Errorf("the cluster at %s has no nodes", client.Config.Host)
 	}
-	return snap, client, nil
+	return snap, client, err
 }
 
 // LoadSnapshot reads a snapshot file or a dump, and returns at once on Ctrl-C.

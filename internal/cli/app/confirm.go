@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
+
+	"github.com/berth-k8s/berth/internal/report"
 )
 
 // CanAsk fails if a question would be needed and nobody is there to answer it.
@@ -20,12 +23,17 @@ func (a *App) CanAsk(yes bool) error {
 // ErrDeclined is the answer no to a question.
 var ErrDeclined = errors.New("cancelled: nothing was changed")
 
-// Confirm returns nil if yes is set or the user agrees.
-func (a *App) Confirm(ctx context.Context, yes bool, question string) error {
+// Confirm shows a plan, where it cannot spoil the JSON, and returns nil if yes is set or the user agrees.
+func (a *App) Confirm(ctx context.Context, output Output, yes bool, question string, show func(io.Writer, report.Style)) error {
+	a.Settle()
+	if output.Format == FormatText {
+		show(a.Out, a.Style(a.Out))
+	} else if !yes {
+		show(a.Err, a.Style(a.Err))
+	}
 	if err := a.CanAsk(yes); yes || err != nil {
 		return err
 	}
-	a.Settle()
 	fmt.Fprintf(a.Err, "%s [y/N] ", question)
 	answers := make(chan string, 1)
 	go func() {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/berth-k8s/berth/internal/cluster"
+	"github.com/berth-k8s/berth/internal/project"
+	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/remote"
 )
 
@@ -43,8 +45,13 @@ func Usagef(format string, args ...any) error {
 	return CannotRun(fmt.Errorf(format, args...))
 }
 
-// CannotRun marks an error that kept berth from giving any answer.
-func CannotRun(cause error) error { return &exitError{code: ExitCannotRun, cause: cause} }
+// CannotRun marks an error, if there is one, that kept berth from giving any answer.
+func CannotRun(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return &exitError{code: ExitCannotRun, cause: cause}
+}
 
 // ExitCode says how a command's error ends the process. An error that nothing
 // marks means that the answer is no.
@@ -55,7 +62,8 @@ func ExitCode(err error) int {
 		return ExitDone
 	case errors.As(err, &exit):
 		return exit.code
-	case cluster.IsUnreachable(err), errors.As(err, new(*remote.UnavailableError)):
+	case cluster.IsUnreachable(err), errors.As(err, new(*remote.UnavailableError)),
+		errors.As(err, new(*source.UsageError)), errors.As(err, new(*project.UsageError)):
 		return ExitCannotRun
 	}
 	return ExitNo

@@ -17,10 +17,7 @@ func (a *App) StartSandbox(ctx context.Context, opts sandbox.Options) (sandbox.I
 		a.Busy("waiting for the control plane")
 	}
 	info, err := sandbox.Up(ctx, opts)
-	if err != nil {
-		return info, CannotRun(err)
-	}
-	return info, nil
+	return info, CannotRun(err)
 }
 
 // kubeconfigPath is the value of --kubeconfig, or the sandbox's for --sandbox,

@@ -8,11 +8,9 @@ import (
 
 	"github.com/berth-k8s/berth/internal/audit"
 	"github.com/berth-k8s/berth/internal/cli/app"
-	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/forecast"
 	nodereport "github.com/berth-k8s/berth/internal/report/nodes"
 	"github.com/berth-k8s/berth/internal/result"
-	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
 type auditCommand struct {
@@ -64,7 +62,7 @@ than default.`,
 
 func (c *auditCommand) audit(ctx context.Context, a *app.App) (*result.Audit, error) {
 	app.FavourSpeed()
-	snap, client, err := c.read(ctx, a)
+	snap, client, err := a.ReadState(ctx, c.snapshot, app.ReadOnly, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -74,18 +72,4 @@ func (c *auditCommand) audit(ctx context.Context, a *app.App) (*result.Audit, er
 	}
 	a.Busy("simulating")
 	return audit.Run(ctx, client, snap, namespace, c.options)
-}
-
-// read is ClusterState, but makes do without nodes.
-func (c *auditCommand) read(ctx context.Context, a *app.App) (*snapshot.Snapshot, *cluster.Client, error) {
-	if c.snapshot != "" {
-		snap, err := a.LoadSnapshot(ctx, c.snapshot)
-		return snap, nil, err
-	}
-	client, err := a.Connect(ctx, app.ReadOnly)
-	if err != nil {
-		return nil, nil, err
-	}
-	snap, err := client.Snapshot(ctx, cluster.SnapshotOptions{Progress: a.Progress()})
-	return snap, client, err
 }

@@ -114,12 +114,7 @@ func (c *drainCommand) run(ctx context.Context, a *app.App) error {
 		return c.output.Failed(a, err)
 	}
 
-	if a.Settle(); c.output.Format == app.FormatText {
-		forecast.Text(a.Out, a.Style(a.Out))
-	} else if !c.yes {
-		forecast.Text(a.Err, a.Style(a.Err))
-	}
-	if err := a.Confirm(ctx, c.yes, "Drain these nodes?"); err != nil {
+	if err := a.Confirm(ctx, c.output, c.yes, "Drain these nodes?", forecast.Text); err != nil {
 		return c.output.Failed(a, err)
 	}
 	a.Busy("draining")

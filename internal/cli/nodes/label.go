@@ -3,6 +3,7 @@ package nodes
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -62,7 +63,7 @@ code 1, unless --allow-disruption is given.`,
 func labelNodes(ctx context.Context, a *app.App, request nodelabel.Request, flags *labelFlags) error {
 	preview := flags.previews()
 	if invalid := relabel.Invalid(request); invalid != nil {
-		return showLabels(a, invalid, flags)
+		return showLabels(a, invalid, flags, report.LabelPlan)
 	}
 	snap, client, err := a.ClusterState(ctx, flags.snapshot, app.Access(preview), impact.Kinds)
 	if err != nil {
@@ -78,22 +79,17 @@ func labelNodes(ctx context.Context, a *app.App, request nodelabel.Request, flag
 		labelled.Context = client.Context
 	}
 	if preview || labelled.Refused || !labelled.HasChanges() {
-		return showLabels(a, labelled, flags)
+		return showLabels(a, labelled, flags, report.LabelPlan)
 	}
 
-	a.Settle()
-	if flags.output.Format == app.FormatText {
-		report.LabelPlan(a.Out, a.Style(a.Out), labelled)
-	} else if !flags.yes {
-		report.LabelPlan(a.Err, a.Style(a.Err), labelled)
-	}
-	if err = a.Confirm(ctx, flags.yes, "Change these labels?"); err == nil {
+	show := func(w io.Writer, style report.Style) { report.LabelPlan(w, style, labelled) }
+	if err = a.Confirm(ctx, flags.output, flags.yes, "Change these labels?", show); err == nil {
 		a.Busy("changing the labels")
 		planned.Apply(ctx, client, undoFlags(a, client.Context, flags.yes), a.Progress())
 	} else if !errors.Is(err, app.ErrDeclined) || flags.output.Format == app.FormatText {
 		return err
 	}
-	return errors.Join(err, showLabelOutcome(a, labelled, flags))
+	return errors.Join(err, showLabels(a, labelled, flags, report.LabelOutcome))
 }
 
 // labelsFailed ends a run that has no plan. Exit code 1 still comes with its JSON document.
@@ -106,25 +102,12 @@ func labelsFailed(a *app.App, err error, flags *labelFlags) error {
 	return errors.Join(err, report.JSON(a.Out, labelled))
 }
 
-// showLabels ends a run that writes nothing.
-func showLabels(a *app.App, labelled *result.Relabel, flags *labelFlags) error {
-	if err := app.Show(a, flags.output, labelled, report.LabelPlan); err != nil {
+// showLabels ends a run, with an error if it was refused or has failed.
+func showLabels(a *app.App, labelled *result.Relabel, flags *labelFlags, text func(io.Writer, report.Style, *result.Relabel)) error {
+	if err := app.Show(a, flags.output, labelled, text); err != nil || labelled.Error == "" {
 		return err
 	}
-	if labelled.Refused {
-		return errors.New(labelled.Error)
-	}
-	return nil
-}
-
-func showLabelOutcome(a *app.App, labelled *result.Relabel, flags *labelFlags) error {
-	if err := app.Show(a, flags.output, labelled, report.LabelOutcome); err != nil {
-		return err
-	}
-	if labelled.Error != "" {
-		return errors.New(labelled.Error)
-	}
-	return nil
+	return errors.New(labelled.Error)
 }
 
 // undoFlags send the undo command to the same cluster, even if the current
