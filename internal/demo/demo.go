@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -15,47 +14,35 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/berth-k8s/berth/examples/shop"
+	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/report"
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
-// Options say what to run, and where to show it.
-type Options struct {
-	// Berth is the path of the program whose commands are shown.
-	Berth string
-	// Out takes the narration and the commands' results, and Err their progress.
-	Out, Err io.Writer
-	Style    report.Style
-	// Progress shows the waits between commands.
-	Progress *report.Progress
-	// NoColor is passed on to the commands.
-	NoColor bool
-}
-
 // ErrNoSandbox marks a failure that came before the first scene.
 var ErrNoSandbox = errors.New("the demo has no cluster")
 
-// Run plays every scene, and cleans up however that ends.
-func Run(ctx context.Context, opts Options) (err error) {
+// Run plays every scene with the commands of the program at that path, and cleans up however that ends.
+func Run(ctx context.Context, a *app.App, program string) (err error) {
 	dir, err := os.MkdirTemp("", "berth-demo-")
 	if err != nil {
 		return err
 	}
-	s := &stage{Options: opts, dir: dir}
+	s := &stage{App: a, program: program, style: a.Style(a.Out), dir: dir}
 	defer func() { err = errors.Join(err, s.strike(context.WithoutCancel(ctx))) }()
 
 	if err := s.setUp(ctx); err != nil {
 		return fmt.Errorf("%w: %w", ErrNoSandbox, err)
 	}
 	for i, scene := range scenes {
-		fmt.Fprintf(s.Out, "\n%s\n", s.Style.Bold(fmt.Sprintf("== %d of %d: %s", i+1, len(scenes), scene.title)))
+		fmt.Fprintf(s.Out, "\n%s\n", s.style.Bold(fmt.Sprintf("== %d of %d: %s", i+1, len(scenes), scene.title)))
 		for _, step := range scene.steps {
 			if err := step(ctx, s); err != nil {
 				return fmt.Errorf("scene %d: %w", i+1, errors.Join(ctx.Err(), err))
 			}
 		}
 	}
-	fmt.Fprintf(s.Out, "\n%s\n", s.Style.Bold("== Next"))
+	fmt.Fprintf(s.Out, "\n%s\n", s.style.Bold("== Next"))
 	fmt.Fprintln(s.Out, "Try your own manifests, with no cluster of your own:")
 	fmt.Fprintln(s.Out, "  berth apply -r NAME ./deploy --sandbox")
 	return nil
@@ -63,7 +50,9 @@ func Run(ctx context.Context, opts Options) (err error) {
 
 // stage is the folder and the cluster that the scenes play on.
 type stage struct {
-	Options
+	*app.App
+	program    string
+	style      report.Style
 	dir        string
 	kubeconfig string
 	client     kubernetes.Interface
@@ -76,9 +65,9 @@ func (s *stage) setUp(ctx context.Context) error {
 		return err
 	}
 	fmt.Fprintln(s.Out, "Starting a throwaway cluster: a real control plane, with simulated nodes.\nNo container runs in it.")
-	s.Progress.Begin("waiting for the control plane")
+	s.Busy("waiting for the control plane")
 	info, err := sandbox.Up(ctx, sandbox.Options{Dir: s.sandboxDir(), Throwaway: true})
-	s.Progress.Close()
+	s.Settle()
 	if err != nil {
 		return err
 	}
@@ -93,9 +82,9 @@ func (s *stage) setUp(ctx context.Context) error {
 }
 
 func (s *stage) strike(ctx context.Context) error {
-	s.Progress.Begin("stopping the cluster")
+	s.Busy("stopping the cluster")
 	stopped, err := sandbox.Down(ctx, s.sandboxDir())
-	s.Progress.Close()
+	s.Settle()
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const (
 
 func say(text string) step {
 	return func(_ context.Context, s *stage) error {
-		_, err := fmt.Fprintf(s.Out, "\n%s\n", s.Style.Paragraph(text))
+		_, err := fmt.Fprintf(s.Out, "\n%s\n", s.style.Paragraph(text))
 		return err
 	}
 }
@@ -38,9 +38,9 @@ func write(name, text string) step {
 // writeFile shows a file's text, but not its head.
 func writeFile(name, head, text string) step {
 	return func(_ context.Context, s *stage) error {
-		fmt.Fprintf(s.Out, "\n%s\n", s.Style.Dim("  // "+name))
+		fmt.Fprintf(s.Out, "\n%s\n", s.style.Dim("  // "+name))
 		for _, line := range strings.Split(text, "\n") {
-			fmt.Fprintln(s.Out, "  "+s.Style.Cyan(strings.ReplaceAll(line, "\t", "    ")))
+			fmt.Fprintln(s.Out, "  "+s.style.Cyan(strings.ReplaceAll(line, "\t", "    ")))
 		}
 		return os.WriteFile(filepath.Join(s.dir, name), []byte(head+text+"\n"), 0o600)
 	}
@@ -49,13 +49,13 @@ func writeFile(name, head, text string) step {
 // berth shows and runs a command line, whose arguments hold no spaces.
 func berth(code int, line string) step {
 	return func(ctx context.Context, s *stage) error {
-		fmt.Fprintf(s.Out, "\n%s\n", s.Style.Bold("$ berth "+line))
+		fmt.Fprintf(s.Out, "\n%s\n", s.style.Bold("$ berth "+line))
 		return s.exec(ctx, code, line, s.Out, s.Err)
 	}
 }
 
 func (s *stage) exec(ctx context.Context, want int, line string, stdout, stderr io.Writer) error {
-	cmd := exec.CommandContext(ctx, s.Berth, strings.Fields(line)...)
+	cmd := exec.CommandContext(ctx, s.program, strings.Fields(line)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, stdout, stderr
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+s.kubeconfig)
 	if s.NoColor {
@@ -85,8 +85,8 @@ type answer struct {
 // refusal runs a read-only command out of sight, to check why berth said no.
 func refusal(line, claim string, holds func(answer) bool) step {
 	return func(ctx context.Context, s *stage) error {
-		s.Progress.Begin("checking the outcome")
-		defer s.Progress.Close()
+		s.Busy("checking the outcome")
+		defer s.Settle()
 		var output bytes.Buffer
 		if err := s.exec(ctx, saysNo, line+" -o json", &output, io.Discard); err != nil {
 			return err

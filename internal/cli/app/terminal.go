@@ -27,8 +27,8 @@ func (a *App) Style(w io.Writer) report.Style {
 	return report.NewStyle(IsTerminal(w) && !a.NoColor && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb").Wrapped(columns)
 }
 
-// OpenDisplay returns what draws progress.
-func (a *App) OpenDisplay() *report.Progress {
+// openDisplay returns what draws progress.
+func (a *App) openDisplay() *report.Progress {
 	if a.display == nil {
 		live := IsTerminal(a.Err) && os.Getenv("TERM") != "dumb" && !a.Cluster.verbose
 		a.display = report.NewProgress(a.Err, a.Style(a.Err), live)
@@ -38,13 +38,13 @@ func (a *App) OpenDisplay() *report.Progress {
 
 // Progress returns where to send progress events. Call Settle before printing.
 func (a *App) Progress() progress.Func {
-	display := a.OpenDisplay()
+	display := a.openDisplay()
 	return func(event progress.Event) { display.Send(Masked(a, event)) }
 }
 
 // Busy names the work that follows, which a terminal shows if it takes a while.
 // Call Settle before printing.
-func (a *App) Busy(task string) { a.OpenDisplay().Begin(task) }
+func (a *App) Busy(task string) { a.openDisplay().Begin(task) }
 
 // Settle takes live progress off the terminal, until the next task or event.
 func (a *App) Settle() {

@@ -33,7 +33,7 @@ clusters nor your own sandbox are touched, and nothing is left behind.`,
 			// Cleaning up takes a moment, and a second Ctrl-C may not cut it short.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			err = demo.Run(ctx, demo.Options{Berth: self, Out: a.Out, Err: a.Err, Style: a.Style(a.Out), Progress: a.OpenDisplay(), NoColor: a.NoColor})
+			err = demo.Run(ctx, a, self)
 			if errors.Is(err, demo.ErrNoSandbox) {
 				return app.CannotRun(err)
 			}
