@@ -4,10 +4,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/url"
 	"sync"
@@ -103,9 +105,9 @@ func newClient(config *rest.Config, options Options) (*Client, error) {
 	if config.Timeout > 0 {
 		usual.attempt, config.Timeout = config.Timeout, 0
 	}
-	log := &requestLog{w: options.Log}
+	logger := log.New(cmp.Or(options.Log, io.Discard), "", 0)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return &transport{next: next, usual: usual, readOnly: options.ReadOnly, log: log}
+		return &transport{next: next, usual: usual, readOnly: options.ReadOnly, log: logger}
 	})
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
@@ -161,15 +163,13 @@ func (c *Client) Now() time.Time { return time.Now().Add(c.skew) }
 // IsUnreachable reports whether err means that the server gave no answer, or
 // no longer accepts the credentials.
 func IsUnreachable(err error) bool {
-	var silence *noAnswerError
-	return errors.As(err, &silence) || apierrors.IsUnauthorized(err)
+	return errors.As(err, new(*noAnswerError)) || apierrors.IsUnauthorized(err)
 }
 
 // IsAway reports whether err means that the server, or what stands before it, cannot answer for now.
 func IsAway(err error) bool {
-	var silence *noAnswerError
 	var status apierrors.APIStatus
-	return errors.As(err, &silence) || apierrors.IsTooManyRequests(err) ||
+	return errors.As(err, new(*noAnswerError)) || apierrors.IsTooManyRequests(err) ||
 		errors.As(err, &status) && status.Status().Code >= http.StatusInternalServerError
 }
 

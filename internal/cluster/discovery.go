@@ -48,10 +48,7 @@ func (e *NotServedError) Error() string {
 }
 
 // IsNotServed reports whether err is a NotServedError.
-func IsNotServed(err error) bool {
-	var notServed *NotServedError
-	return errors.As(err, &notServed)
-}
+func IsNotServed(err error) bool { return errors.As(err, new(*NotServedError)) }
 
 // IsAbsentKind reports whether err means that no object of a kind can exist.
 func IsAbsentKind(err error) bool {

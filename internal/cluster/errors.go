@@ -97,8 +97,7 @@ func IsInProcessRefusal(err error) bool {
 // adds to the default: a webhook, a policy, OpenShift's constraints, or the
 // PodNodeSelector and PodTolerationRestriction plugins.
 func IsAdmissionRefusal(err error) bool {
-	return IsDenied(err) || IsWebhookDown(err) ||
-		says(err, "admission webhook", "AdmissionPolicy", "security context constraint", "pod node label selector", "pod tolerations")
+	return IsDenied(err) || IsWebhookDown(err) || IsPolicyDenial(err) || says(err, "pod node label selector", "pod tolerations")
 }
 
 // Allocated returns the address or port that a cause says is taken, if it says so.

@@ -75,12 +75,8 @@ func (c *Client) HandOver(ctx context.Context, live *unstructured.Unstructured, 
 		}
 	}
 	_, err = c.Amend(ctx, live, func(live *unstructured.Unstructured) (map[string]any, error) {
-		removed := map[string]any{}
-		for _, key := range labels {
-			removed[key] = nil
-		}
 		entries, err := bequeathed(live, heir.Manager)
-		return map[string]any{"metadata": map[string]any{"labels": removed, "managedFields": entries}}, err
+		return map[string]any{"metadata": map[string]any{"labels": nulls(labels), "managedFields": entries}}, err
 	})
 	return err
 }
@@ -90,8 +86,7 @@ func bequeathed(live *unstructured.Unstructured, heir string) ([]metav1.ManagedF
 	var entries []metav1.ManagedFieldsEntry
 	fields := fieldpath.NewSet()
 	for _, entry := range live.GetManagedFields() {
-		heirs := entry.Manager == heir && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
-		if isOwn(entry) || heirs {
+		if isOwn(entry) || isAppliedBy(entry, heir) {
 			set, err := fieldsOf(entry)
 			if err != nil {
 				return nil, err
@@ -101,10 +96,7 @@ func bequeathed(live *unstructured.Unstructured, heir string) ([]metav1.ManagedF
 			entries = append(entries, entry)
 		}
 	}
-	now := metav1.Now()
-	entry, err := withFields(metav1.ManagedFieldsEntry{
-		Manager: heir, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), Time: &now,
-	}, fields)
+	entry, err := appliedNow(heir, live, fields)
 	return append(entries, entry), err
 }
 

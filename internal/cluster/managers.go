@@ -28,8 +28,10 @@ func isKubectl(manager string) bool {
 	return manager == "kubectl" || manager == "kubectl.exe" || strings.HasPrefix(manager, "kubectl-")
 }
 
-func isOwn(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+func isOwn(entry metav1.ManagedFieldsEntry) bool { return isAppliedBy(entry, FieldManager) }
+
+func isAppliedBy(entry metav1.ManagedFieldsEntry, manager string) bool {
+	return entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
 }
 
 // isInherited reports whether the entry stands for an earlier manifest of the
@@ -54,6 +56,13 @@ func withFields(entry metav1.ManagedFieldsEntry, set *fieldpath.Set) (metav1.Man
 	raw, err := set.ToJSON()
 	entry.FieldsType, entry.FieldsV1 = "FieldsV1", metav1.NewFieldsV1(string(raw))
 	return entry, err
+}
+
+// appliedNow returns the entry of a manager that has just applied the fields.
+func appliedNow(manager string, live *unstructured.Unstructured, set *fieldpath.Set) (metav1.ManagedFieldsEntry, error) {
+	return withFields(metav1.ManagedFieldsEntry{
+		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), Time: new(metav1.Now()),
+	}, set)
 }
 
 // migrateManagers returns live with the ownership that lets an apply of desired
@@ -90,10 +99,7 @@ func migrateManagers(live, desired *unstructured.Unstructured, inherit []string)
 	if err != nil || !needed && !shared && own.Equals(had) {
 		return live, false, err
 	}
-	now := metav1.Now()
-	entry, err := withFields(metav1.ManagedFieldsEntry{
-		Manager: FieldManager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), Time: &now,
-	}, own)
+	entry, err := appliedNow(FieldManager, live, own)
 	migrated := live.DeepCopy()
 	migrated.SetManagedFields(append(others, entry))
 	return migrated, true, err

@@ -195,19 +195,21 @@ func (c *Client) Unmark(ctx context.Context, live *unstructured.Unstructured, la
 			Annotations map[string]*string `json:"annotations,omitempty"`
 		} `json:"metadata"`
 	}
-	nulls := func(keys []string) map[string]*string {
-		m := map[string]*string{}
-		for _, key := range keys {
-			m[key] = nil
-		}
-		return m
-	}
 	patch.Metadata.UID, patch.Metadata.Labels, patch.Metadata.Annotations = live.GetUID(), nulls(labels), nulls(annotations)
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return nil, err
 	}
 	return c.patch(ctx, live, types.MergePatchType, body, metav1.PatchOptions{})
+}
+
+// nulls is the part of a merge patch that removes the keys.
+func nulls(keys []string) map[string]*string {
+	removed := map[string]*string{}
+	for _, key := range keys {
+		removed[key] = nil
+	}
+	return removed
 }
 
 // patch sends a patch, under berth's field manager, to the object that target names.

@@ -7,11 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -23,7 +24,7 @@ type transport struct {
 	next     http.RoundTripper
 	usual    patience
 	readOnly bool
-	log      *requestLog
+	log      *log.Logger
 }
 
 // patience bounds one attempt, and the time in which new attempts begin.
@@ -118,7 +119,7 @@ func readBody(request *http.Request) ([]byte, error) {
 // attempt sends the request once. Unless the response is a stream, it reads the
 // whole answer, so that a connection which drops half-way counts as a failure.
 func (t *transport) attempt(original *http.Request, body []byte, limit time.Duration) (response *http.Response, answer []byte, err error) {
-	defer func(start time.Time) { t.log.print(original, response, err, time.Since(start)) }(time.Now())
+	defer func(start time.Time) { t.logAttempt(original, response, err, time.Since(start)) }(time.Now())
 	ctx := original.Context()
 	query := original.URL.Query()
 	stream := query.Get("watch") == "true" || query.Get("follow") == "true"
@@ -155,9 +156,7 @@ var lastingFailures = []string{
 
 func isTransient(request *http.Request, response *http.Response, answer []byte, err error) bool {
 	if err != nil {
-		var untrusted *tls.CertificateVerificationError
-		var notTLS tls.RecordHeaderError
-		return !errors.As(err, &untrusted) && !errors.As(err, &notTLS)
+		return !errors.As(err, new(*tls.CertificateVerificationError)) && !errors.As(err, new(tls.RecordHeaderError))
 	}
 	code := response.StatusCode
 	if code != http.StatusTooManyRequests && (code < http.StatusInternalServerError || code == http.StatusNotImplemented) {
@@ -167,12 +166,7 @@ func isTransient(request *http.Request, response *http.Response, answer []byte, 
 	if strings.HasSuffix(request.URL.Path, "/eviction") && bytes.Contains(bytes.ToLower(answer), []byte("budget")) {
 		return false
 	}
-	for _, phrase := range lastingFailures {
-		if bytes.Contains(answer, []byte(phrase)) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(lastingFailures, func(phrase string) bool { return bytes.Contains(answer, []byte(phrase)) })
 }
 
 func retryAfter(response *http.Response) time.Duration {
@@ -184,21 +178,11 @@ func retryAfter(response *http.Response) time.Duration {
 	return time.Duration(min(seconds, 30)) * time.Second
 }
 
-// requestLog writes a line for each attempt, with no header and no body.
-type requestLog struct {
-	mutex sync.Mutex
-	w     io.Writer
-}
-
-func (l *requestLog) print(request *http.Request, response *http.Response, err error, took time.Duration) {
-	if l.w == nil {
-		return
-	}
+// logAttempt writes a line with no header and no body.
+func (t *transport) logAttempt(request *http.Request, response *http.Response, err error, took time.Duration) {
 	outcome := fmt.Sprint(err)
 	if err == nil {
 		outcome = response.Status
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	fmt.Fprintf(l.w, "%s %s: %s in %d ms\n", request.Method, request.URL.RequestURI(), outcome, took.Milliseconds())
+	t.log.Printf("%s %s: %s in %d ms", request.Method, request.URL.RequestURI(), outcome, took.Milliseconds())
 }
