@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -34,9 +35,7 @@ func writeSimulatedSteps(w io.Writer, style Style, plan *result.Plan) {
 }
 
 func writeIndentedGrid(w io.Writer, style Style, header []string, rows [][]string) {
-	var grid strings.Builder
-	writeGrid(&grid, style, header, rows)
-	for line := range strings.Lines(grid.String()) {
+	for line := range strings.Lines(grid(style, header, rows)) {
 		fmt.Fprint(w, "  ", line)
 	}
 }
@@ -51,11 +50,7 @@ func rollouts(style Style, status *result.Status) []string {
 			sections = append(sections, section.String())
 		}
 	}
-	var ways strings.Builder
-	for _, way := range status.WaysOn {
-		fmt.Fprintln(&ways, clean(way))
-	}
-	return append(sections, ways.String())
+	return append(sections, strings.Join(texts(status.WaysOn, clean), "\n"))
 }
 
 func rolloutPlace(r *result.RolloutStatus) string {
@@ -84,9 +79,7 @@ func writeRollout(w io.Writer, style Style, workload result.WorkloadStatus) {
 	for _, note := range r.Notes {
 		fmt.Fprintf(w, "  %s\n", style.Yellow(note))
 	}
-	if len(workload.Pods) > 0 {
-		writeIndentedGrid(w, style, []string{"BATCH", "REVISION", "POD", "NODE", "READY"}, podRows(style, workload.Pods))
-	}
+	writeIndentedGrid(w, style, []string{"BATCH", "REVISION", "POD", "NODE", "READY"}, podRows(style, workload.Pods))
 }
 
 // podRows puts the new pods first, by batch.
@@ -131,7 +124,7 @@ func groupRows(style Style, pods []result.PodStatus) [][]string {
 		}
 	}
 	if shared > 0 {
-		rows = append(rows, []string{batch, revision, count(shared, "pod"), count(len(nodes), "node"), "yes"})
+		rows = append(rows, []string{batch, revision, phrase.Count(shared, "pod"), phrase.Count(len(nodes), "node"), "yes"})
 	}
 	return rows
 }

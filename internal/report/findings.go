@@ -8,43 +8,45 @@ import (
 	"strings"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
 // Findings writes each finding with an excerpt of its source.
 func Findings(w io.Writer, style Style, findings []manifest.Finding) {
+	fmt.Fprint(w, findingsSection(style, findings))
+}
+
+func findingsSection(style Style, findings []manifest.Finding) string {
+	var b strings.Builder
 	for _, finding := range findings {
-		var b strings.Builder
 		writeFinding(&b, style, finding)
-		fmt.Fprint(w, b.String())
 	}
+	return b.String()
 }
 
 // CheckSummary is the line that ends a check's text.
 func CheckSummary(style Style, objects int, findings []manifest.Finding) string {
-	return fmt.Sprintf("Checked %s: %s.", count(objects, "object"), Tally(style, findings))
+	return fmt.Sprintf("Checked %s: %s.", phrase.Count(objects, "object"), Tally(style, findings))
 }
 
 // Tally counts errors and warnings.
 func Tally(style Style, findings []manifest.Finding) string {
-	failures := 0
-	for _, finding := range findings {
-		if finding.Severity == manifest.Error {
-			failures++
-		}
-	}
+	failures := countFunc(findings, isError)
 	var counts []string
 	if failures > 0 {
-		counts = append(counts, style.Red(count(failures, "error")))
+		counts = append(counts, style.Red(phrase.Count(failures, "error")))
 	}
 	if warnings := len(findings) - failures; warnings > 0 {
-		counts = append(counts, style.Yellow(count(warnings, "warning")))
+		counts = append(counts, style.Yellow(phrase.Count(warnings, "warning")))
 	}
 	if len(counts) == 0 {
 		counts = []string{style.Green("no findings")}
 	}
 	return strings.Join(counts, ", ")
 }
+
+func isError(finding manifest.Finding) bool { return finding.Severity == manifest.Error }
 
 // CheckJSON writes the document of check -o json.
 func CheckJSON(w io.Writer, objects int, findings []manifest.Finding) error {
@@ -125,7 +127,7 @@ func window(line string, column int) (before, after string) {
 // findingText is a finding without its place, for formats that carry that apart.
 func findingText(finding manifest.Finding) string {
 	parts := slices.DeleteFunc([]string{finding.Object, finding.Field}, func(part string) bool { return part == "" })
-	return strings.Join(cleanLines(strings.Join(append(parts, finding.Message), ": ")), "\n")
+	return cleanText(strings.Join(append(parts, finding.Message), ": "), "")
 }
 
 // placeInFile returns the position that a viewer of the file can go to. A line

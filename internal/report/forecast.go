@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -29,7 +30,7 @@ func Forecast(w io.Writer, style Style, workloads []result.Forecast) {
 	}
 	if n > maxQuiet {
 		quiet.Reset()
-		fmt.Fprintf(&quiet, "%s %s\n", style.Bold(count(n, "workload")), style.Green("would complete."))
+		fmt.Fprintf(&quiet, "%s %s\n", style.Bold(phrase.Count(n, "workload")), style.Green("would complete."))
 	}
 	fmt.Fprint(w, style.wrap(quiet.String()+rest.String()))
 }
@@ -77,7 +78,7 @@ func writeVictims(b *strings.Builder, style Style, victims []result.Victim) {
 	if len(victims) == 0 {
 		return
 	}
-	fmt.Fprintf(b, "  %s\n", style.Yellow("It preempts "+count(len(victims), "pod")+" of lower priority:"))
+	fmt.Fprintf(b, "  %s\n", style.Yellow("It preempts "+phrase.Count(len(victims), "pod")+" of lower priority:"))
 	for _, v := range victims[:min(len(victims), maxVictims)] {
 		fate := "which finds another node"
 		if v.Stranded {

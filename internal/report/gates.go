@@ -41,7 +41,7 @@ func lastSamples(gate result.Gate, limit int) string {
 
 // gatesSection has a row for each gate, and the reasons of those that stopped the rollout.
 func gatesSection(style Style, gates []result.Gate) string {
-	var section, reasons strings.Builder
+	var reasons strings.Builder
 	var rows [][]string
 	for _, gate := range gates {
 		paint := style.Text
@@ -60,8 +60,5 @@ func gatesSection(style Style, gates []result.Gate) string {
 			fmt.Fprintf(&reasons, "%s: %s\n", paint(gate.Name), clean(gate.Reason))
 		}
 	}
-	if len(rows) > 0 {
-		writeGrid(&section, style, []string{"GATE", "WORKLOAD", "BATCH", "RESULT", "BOUNDS", "LAST SAMPLES"}, rows)
-	}
-	return section.String() + reasons.String()
+	return grid(style, []string{"GATE", "WORKLOAD", "BATCH", "RESULT", "BOUNDS", "LAST SAMPLES"}, rows) + reasons.String()
 }

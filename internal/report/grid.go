@@ -2,13 +2,16 @@ package report
 
 import (
 	"fmt"
-	"io"
 	"strings"
 )
 
-// writeGrid aligns cells that a Style has made. text/tabwriter would count
-// their colour codes as width. A column that is empty in every row is left out.
-func writeGrid(w io.Writer, style Style, header []string, rows [][]string) {
+// grid aligns cells that a Style has made. text/tabwriter would count
+// their colour codes as width. A column that is empty in every row is left out,
+// and with no rows there is no grid.
+func grid(style Style, header []string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
 	widths := make([]int, len(header))
 	titles := make([]string, len(header))
 	for i, title := range header {
@@ -19,6 +22,7 @@ func writeGrid(w io.Writer, style Style, header []string, rows [][]string) {
 		}
 		titles[i] = style.Dim(title)
 	}
+	var b strings.Builder
 	for _, row := range append([][]string{titles}, rows...) {
 		var line strings.Builder
 		for i, cell := range row {
@@ -26,6 +30,7 @@ func writeGrid(w io.Writer, style Style, header []string, rows [][]string) {
 				line.WriteString(cell + strings.Repeat(" ", widths[i]-cellsOf(cell)+3))
 			}
 		}
-		fmt.Fprintln(w, defuse(strings.TrimRight(line.String(), " ")))
+		fmt.Fprintln(&b, defuse(strings.TrimRight(line.String(), " ")))
 	}
+	return b.String()
 }

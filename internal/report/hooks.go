@@ -16,11 +16,6 @@ func hookLines(style Style, hooks []result.Hook) string {
 	return b.String()
 }
 
-// hookNotes is for the formats that have no section for hooks.
-func hookNotes(hooks []result.Hook) []string {
-	var notes []string
-	for _, hook := range hooks {
-		notes = append(notes, fmt.Sprintf("%s runs as a %s hook.", hook.Object, hook.Event))
-	}
-	return notes
+func hookNote(hook result.Hook) string {
+	return fmt.Sprintf("%s runs as a %s hook.", hook.Object, hook.Event)
 }

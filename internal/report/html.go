@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/report/nodemap"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/snapshot"
@@ -63,7 +64,7 @@ func pageOf(plan *result.Plan) *htmlPage {
 	page := &htmlPage{
 		Title: planTitle(plan), Place: strings.Trim(planPlace(plan), " ()"), Summary: planSummary(plan),
 		MapNote:  "Old pods run now. New pods stand where one simulated run put them.",
-		Findings: errorsFirst(plan.Findings), Notes: slices.Concat(chartLines(plan), hookNotes(plan.Hooks), plan.Notes, impactNotes(plan)), Changes: byDanger(plan.Changes),
+		Findings: errorsFirst(plan.Findings), Notes: planNotes(plan), Changes: byDanger(plan.Changes),
 	}
 	if plan.Refused {
 		page.Tone = string(result.Failed)
@@ -119,8 +120,8 @@ func (p *htmlPage) draw(cluster *snapshot.Snapshot, pods nodemap.Pods, verdicts 
 
 func (p *htmlPage) write(w io.Writer) error {
 	page, err := template.New("page").Funcs(template.FuncMap{
-		"text":    func(text string) string { return strings.Join(cleanLines(text), "\n") },
-		"count":   count,
+		"text":    func(text string) string { return cleanText(text, "") },
+		"count":   phrase.Count,
 		"join":    strings.Join,
 		"batch":   batchText,
 		"remarks": changeRemarks,

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -27,7 +28,7 @@ func LabelPlan(w io.Writer, style Style, r *result.Relabel) {
 	case !r.HasChanges():
 		summary = "No changes: the labels are as asked already."
 	case r.DryRun:
-		summary = fmt.Sprintf("Dry run: %s would change, and nothing was written.", count(changedNodes(r.Nodes), "node"))
+		summary = fmt.Sprintf("Dry run: %s would change, and nothing was written.", phrase.Count(changedNodes(r.Nodes), "node"))
 	}
 	if effects == "" && r.HasChanges() {
 		effects = style.Bold("Impact:") + " none found on any pod, workload or volume."
@@ -38,10 +39,10 @@ func LabelPlan(w io.Writer, style Style, r *result.Relabel) {
 // LabelOutcome follows LabelPlan, once the change has been tried.
 func LabelOutcome(w io.Writer, style Style, r *result.Relabel) {
 	if r.Applied {
-		fmt.Fprintf(w, "\n%s\n", style.Green(fmt.Sprintf("Changed %s.", count(changedNodes(r.Nodes), "node"))))
+		fmt.Fprintf(w, "\n%s\n", style.Green(fmt.Sprintf("Changed %s.", phrase.Count(changedNodes(r.Nodes), "node"))))
 	}
 	if len(r.Leftovers) > 0 {
-		fmt.Fprintf(w, "\n%s\n", style.Red(fmt.Sprintf("Could not put back %s:", count(len(r.Leftovers), "node"))))
+		fmt.Fprintf(w, "\n%s\n", style.Red(fmt.Sprintf("Could not put back %s:", phrase.Count(len(r.Leftovers), "node"))))
 	}
 	for _, left := range r.Leftovers {
 		fmt.Fprintf(w, "  %s\n", style.Text(left.String()))
@@ -55,13 +56,7 @@ func LabelOutcome(w io.Writer, style Style, r *result.Relabel) {
 }
 
 func changedNodes(nodes []result.NodeEdits) int {
-	n := 0
-	for _, node := range nodes {
-		if len(node.Edits) > 0 {
-			n++
-		}
-	}
-	return n
+	return countFunc(nodes, func(node result.NodeEdits) bool { return len(node.Edits) > 0 })
 }
 
 // nodeGroups gathers the nodes of which the same is to be said, in first-seen order.
@@ -180,14 +175,8 @@ func labelImpact(style Style, title string, items []result.Impact) string {
 	return style.Bold(title) + "\n" + b.String()
 }
 
-// impactNotes is the impact as one sentence an item, for the formats with no section for it.
-func impactNotes(plan *result.Plan) []string {
-	items := slices.Concat(plan.Impact, plan.AlsoAffected)
-	notes := make([]string, len(items))
-	for i, item := range items {
-		notes[i] = fmt.Sprintf("Node labels: %s: %s: %s.", strings.TrimSuffix(item.Object+" on "+item.Node, " on "), item.Effect, item.Reason)
-	}
-	return notes
+func impactNote(item result.Impact) string {
+	return fmt.Sprintf("Node labels: %s: %s: %s.", strings.TrimSuffix(item.Object+" on "+item.Node, " on "), item.Effect, item.Reason)
 }
 
 func impactParts(item result.Impact) (subject, member string) {

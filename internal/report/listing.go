@@ -50,16 +50,9 @@ func (l Listing) Text(w io.Writer, style Style) {
 // Markdown writes a comment.
 func (l Listing) Markdown(w io.Writer) error {
 	var c comment
-	fmt.Fprintf(&c, "### %s\n\n**%s**\n", c.prose(l.Title), c.prose(l.Summary))
-	var entries, notes []string
-	for _, e := range l.Entries {
-		entries = append(entries, c.verdict(e))
-	}
-	for _, note := range l.Notes {
-		notes = append(notes, "- "+c.prose(note)+"\n")
-	}
-	c.section("Workloads", entries, commentLimit*3/4)
-	c.section("Notes", notes, commentLimit/10)
+	c.heading(l.Title, c.prose(l.Summary), "")
+	c.section("Workloads", texts(l.Entries, c.verdict), commentLimit*3/4)
+	c.section("Notes", texts(l.Notes, c.note), commentLimit/10)
 	_, err := io.WriteString(w, c.String())
 	return err
 }

@@ -5,10 +5,10 @@ import (
 	"html"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -36,21 +36,10 @@ func PlanMarkdown(w io.Writer, plan *result.Plan) error {
 // planComment fits a plan in limit bytes.
 func planComment(plan *result.Plan, limit int) *comment {
 	c := &comment{}
-	fmt.Fprintf(c, "### %s\n\n**%s**%s\n", c.prose(planTitle(plan)), planSummary(plan), spaceBefore(c.prose(planPlace(plan))))
-
-	var verdicts, findings, notes []string
-	for _, workload := range byVerdict(plan.Forecast) {
-		verdicts = append(verdicts, c.verdict(workload))
-	}
-	for _, finding := range errorsFirst(plan.Findings) {
-		findings = append(findings, c.finding(finding))
-	}
-	for _, note := range slices.Concat(chartLines(plan), hookNotes(plan.Hooks), plan.Notes, impactNotes(plan)) {
-		notes = append(notes, "- "+c.prose(note)+"\n")
-	}
-	c.section("Forecast", verdicts, limit/3)
-	c.section("Findings", findings, limit/4)
-	c.section("Notes", notes, limit/10)
+	c.heading(planTitle(plan), planSummary(plan), planPlace(plan))
+	c.section("Forecast", texts(byVerdict(plan.Forecast), c.verdict), limit/3)
+	c.section("Findings", texts(errorsFirst(plan.Findings), c.finding), limit/4)
+	c.section("Notes", texts(planNotes(plan), c.note), limit/10)
 	c.changes(plan.Changes, limit)
 	return c
 }
@@ -64,6 +53,13 @@ func (c *comment) writeTo(w io.Writer) error {
 }
 
 func spaceBefore(text string) string { return strings.TrimSuffix(" "+text, " ") }
+
+// heading takes a summary that is Markdown already.
+func (c *comment) heading(title, summary, place string) {
+	fmt.Fprintf(c, "### %s\n\n**%s**%s\n", c.prose(title), summary, spaceBefore(c.prose(place)))
+}
+
+func (c *comment) note(text string) string { return "- " + c.prose(text) + "\n" }
 
 // section writes as many items as fit in room bytes, and counts the rest.
 func (c *comment) section(title string, items []string, room int) {
@@ -137,10 +133,7 @@ func (c *comment) changes(all []result.Change, limit int) {
 
 // change folds as much of the diff as fits in room bytes.
 func (c *comment) change(change result.Change, room int) string {
-	var remarks string
-	for _, remark := range changeRemarks(change) {
-		remarks += "- " + c.prose(remark) + "\n"
-	}
+	remarks := strings.Join(texts(changeRemarks(change), c.note), "")
 	if remarks != "" {
 		remarks += "\n"
 	}
@@ -156,7 +149,7 @@ func (c *comment) change(change result.Change, room int) string {
 		}
 		text := c.shorten(row.Text)
 		if body.Len()+len(text) > room {
-			fmt.Fprintf(&body, "# and %s\n", count(len(rows)-i, "more line"))
+			fmt.Fprintf(&body, "# and %s\n", phrase.Count(len(rows)-i, "more line"))
 			c.cut = true
 			break
 		}

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/berth-k8s/berth/internal/result"
 )
@@ -13,7 +12,7 @@ import (
 func Outcome(w io.Writer, style Style, outcome *result.Outcome) {
 	testLines(w, style, outcome.Tests)
 	if outcome.ChartNotes != "" {
-		fmt.Fprintf(w, "\nNOTES:\n%s\n\n", strings.Join(cleanLines(outcome.ChartNotes), "\n"))
+		fmt.Fprintf(w, "\nNOTES:\n%s\n\n", cleanText(outcome.ChartNotes, ""))
 	}
 	if line := outcomeLine(style, outcome); line != "" {
 		fmt.Fprintln(w, line)
@@ -29,9 +28,7 @@ func Outcome(w io.Writer, style Style, outcome *result.Outcome) {
 		fmt.Fprintln(w, style.Yellow(fmt.Sprintf("Rolled back to revision %d.", outcome.RolledBackTo)))
 	}
 	for _, message := range outcome.Messages {
-		for _, line := range cleanLines(message) {
-			fmt.Fprintln(w, line)
-		}
+		fmt.Fprintln(w, cleanText(message, ""))
 	}
 }
 

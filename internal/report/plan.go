@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -25,7 +25,7 @@ const briefRows = 200
 // Plan writes a plan for a terminal. The verdicts and the totals come last,
 // where they stay in view at the prompt however long the diff is.
 func Plan(w io.Writer, style Style, plan *result.Plan, detail Detail) {
-	var changes, findings, forecasts, notes strings.Builder
+	var changes, forecasts strings.Builder
 	spaced := false
 	for _, change := range plan.Changes {
 		if !noteworthy(change) {
@@ -38,14 +38,12 @@ func Plan(w io.Writer, style Style, plan *result.Plan, detail Detail) {
 		changes.WriteString(changeHead(style, change) + "\n" + body)
 		spaced = body != ""
 	}
-	Findings(&findings, style, plan.Findings)
+	findings := findingsSection(style, plan.Findings)
 	if plan.RBAC != "" {
-		fmt.Fprintf(&findings, "\n%s\n%s", style.Bold("An administrator can grant those rights by applying this:"), strings.Join(cleanLines(plan.RBAC), "\n"))
+		findings += fmt.Sprintf("\n%s\n%s", style.Bold("An administrator can grant those rights by applying this:"), cleanText(plan.RBAC, ""))
 	}
 	Forecast(&forecasts, style, plan.Forecast)
 	writeSimulatedSteps(&forecasts, style, plan)
-	writeNotes(&notes, style, plan.Notes)
-
 	title := ""
 	if plan.Release != "" || plan.Context != "" {
 		title = style.Bold(planTitle(plan)) + style.Dim(planPlace(plan))
@@ -53,12 +51,16 @@ func Plan(w io.Writer, style Style, plan *result.Plan, detail Detail) {
 	for _, line := range chartLines(plan) {
 		title += "\n" + style.Dim(line)
 	}
-	summary := style.Bold(planSummary(plan))
-	if plan.Refused {
-		summary = style.Red(planSummary(plan))
-	}
 	writeSections(w, title, changes.String(), hookLines(style, plan.Hooks),
-		labelImpact(style, "Impact of the node labels", slices.Concat(plan.Impact, plan.AlsoAffected)), findings.String(), forecasts.String(), notes.String(), summary)
+		labelImpact(style, "Impact of the node labels", slices.Concat(plan.Impact, plan.AlsoAffected)),
+		findings, forecasts.String(), notesSection(style, plan.Notes), summaryLine(style, planSummary(plan), plan.Refused))
+}
+
+func summaryLine(style Style, summary string, refused bool) string {
+	if refused {
+		return style.Red(summary)
+	}
+	return style.Bold(summary)
 }
 
 // writeSections puts one blank line between those that are not empty.
@@ -72,10 +74,14 @@ func writeSections(w io.Writer, sections ...string) {
 	}
 }
 
-func writeNotes(w io.Writer, style Style, notes []string) {
-	for _, note := range notes {
-		fmt.Fprintln(w, style.wrap(style.Dim("note:")+" "+strings.Join(cleanLines(note), "\n      ")))
-	}
+func notesSection(style Style, notes []string) string {
+	lines := texts(notes, func(note string) string { return style.Dim("note:") + " " + cleanText(note, "      ") })
+	return style.wrap(strings.Join(lines, "\n"))
+}
+
+// planNotes are for the formats that have no section for charts, hooks or node labels.
+func planNotes(plan *result.Plan) []string {
+	return slices.Concat(chartLines(plan), texts(plan.Hooks, hookNote), plan.Notes, texts(plan.Impact, impactNote), texts(plan.AlsoAffected, impactNote))
 }
 
 func noteworthy(change result.Change) bool {
@@ -102,7 +108,7 @@ func changeHead(style Style, change result.Change) string {
 func changeBody(style Style, change result.Change, detail Detail) string {
 	var b strings.Builder
 	for _, remark := range changeRemarks(change) {
-		fmt.Fprintf(&b, "    %s\n", strings.Join(cleanLines(remark), "\n      "))
+		fmt.Fprintf(&b, "    %s\n", cleanText(remark, "      "))
 	}
 	if detail == Brief && (change.Action == result.Create || change.Action == result.Delete) {
 		return b.String()
@@ -110,7 +116,7 @@ func changeBody(style Style, change result.Change, detail Detail) string {
 	rows := diffRows(change.Fields)
 	for i, row := range rows {
 		if detail == Brief && i == briefRows {
-			fmt.Fprintf(&b, "    %s\n", style.Dim(fmt.Sprintf("and %s: plan --full shows all", count(len(rows)-i, "more line"))))
+			fmt.Fprintf(&b, "    %s\n", style.Dim(fmt.Sprintf("and %s: plan --full shows all", phrase.Count(len(rows)-i, "more line"))))
 			break
 		}
 		paint := style.Dim
@@ -225,18 +231,12 @@ func planSummary(plan *result.Plan) string {
 }
 
 func refusal(plan *result.Plan) string {
-	errors := 0
-	for _, finding := range plan.Findings {
-		if finding.Severity == manifest.Error {
-			errors++
-		}
-	}
 	var causes []string
-	if errors > 0 {
-		causes = append(causes, count(errors, "error"))
+	if n := countFunc(plan.Findings, isError); n > 0 {
+		causes = append(causes, phrase.Count(n, "error"))
 	}
 	if n := countVerdict(plan.Forecast, result.Wedges); n > 0 {
-		causes = append(causes, count(n, "workload")+" would wedge")
+		causes = append(causes, phrase.Count(n, "workload")+" would wedge")
 	}
 	if len(causes) == 0 {
 		return "Refused."
@@ -248,13 +248,7 @@ func refusal(plan *result.Plan) string {
 var worstFirst = []result.Verdict{result.Wedges, result.MayWedge, result.NeedsNodes, result.Unknown, result.Completes}
 
 func countVerdict(workloads []result.Forecast, verdict result.Verdict) int {
-	n := 0
-	for i := range workloads {
-		if workloads[i].Verdict == verdict {
-			n++
-		}
-	}
-	return n
+	return countFunc(workloads, func(w result.Forecast) bool { return w.Verdict == verdict })
 }
 
 func verdictTotals(workloads []result.Forecast) string {

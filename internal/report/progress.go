@@ -126,7 +126,7 @@ func (p *Progress) record(event progress.Event) bool {
 
 // line is the event's permanent form. A message's later lines are indented.
 func (p *Progress) line(event progress.Event) string {
-	text := strings.Join(cleanLines(event.Message), "\n    ")
+	text := cleanText(event.Message, "    ")
 	if event.Object != "" {
 		text = defuse(clean(event.Object)) + ": " + text
 	}

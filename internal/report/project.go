@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -27,18 +28,10 @@ func ProjectPlan(w io.Writer, style Style, project *result.ProjectPlan, detail D
 		}
 		rows = append(rows, []string{clean(clusterOf(t)), clean(t.Release), clean(t.Namespace), paint(targetSummary(t))})
 	}
-	var table, findings, notes strings.Builder
-	fmt.Fprintln(&table, style.Bold(projectTitle(project))+style.Dim(projectPlace(project)))
-	if len(rows) > 0 {
-		writeGrid(&table, style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "PLAN"}, rows)
-	}
-	Findings(&findings, style, project.Findings)
-	writeNotes(&notes, style, project.Notes)
-	summary := style.Bold(projectSummary(project))
-	if project.Refused {
-		summary = style.Red(projectSummary(project))
-	}
-	writeSections(w, append(sections, table.String(), findings.String(), notes.String(), summary)...)
+	title := style.Bold(projectTitle(project)) + style.Dim(projectPlace(project))
+	table := grid(style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "PLAN"}, rows)
+	writeSections(w, append(sections, title+"\n"+table, findingsSection(style, project.Findings), notesSection(style, project.Notes),
+		summaryLine(style, projectSummary(project), project.Refused))...)
 }
 
 // hasNews reports whether a target's plan says more than its row in the table.
@@ -84,16 +77,9 @@ func targetSummary(t *result.TargetPlan) string {
 }
 
 func projectSummary(project *result.ProjectPlan) string {
-	changed, refused := 0, 0
-	for _, t := range project.Targets {
-		if t.Refused {
-			refused++
-		}
-		if t.HasChanges {
-			changed++
-		}
-	}
-	all := count(len(project.Targets), "release")
+	changed := countFunc(project.Targets, func(t *result.TargetPlan) bool { return t.HasChanges })
+	refused := countFunc(project.Targets, func(t *result.TargetPlan) bool { return t.Refused })
+	all := phrase.Count(len(project.Targets), "release")
 	switch {
 	case refused > 0:
 		return fmt.Sprintf("Refused, for %d of %s.", refused, all)
@@ -139,10 +125,9 @@ func ProjectOutcome(w io.Writer, style Style, project *result.ProjectPlan) {
 	if len(rows) == 0 {
 		return
 	}
-	var table strings.Builder
-	writeGrid(&table, style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "RESULT", "REVISION", "REMARK"}, rows)
+	table := grid(style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "RESULT", "REVISION", "REMARK"}, rows)
 	fmt.Fprintln(w)
-	writeSections(w, append(sections, table.String(), style.Bold(strings.Join(totals, ", ")+".")+"\n"+strings.Join(cleanLines(strings.Join(project.Messages, "\n")), "\n"))...)
+	writeSections(w, append(sections, table, style.Bold(strings.Join(totals, ", ")+".")+"\n"+cleanText(strings.Join(project.Messages, "\n"), ""))...)
 }
 
 func progressWords(progress result.Progress) string {
@@ -167,10 +152,8 @@ func ProjectStatus(w io.Writer, style Style, project *result.Project[result.Targ
 			clean(t.Context), clean(t.Release), clean(t.Namespace), statePaint(style, t.State)(string(t.State)), revision, updated, absences[t.Absence],
 		})
 	}
-	var table strings.Builder
-	fmt.Fprintln(&table, style.Bold("Status of "+projectName(*project)))
-	writeGrid(&table, style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "STATE", "REVISION", "UPDATED", "REMARK"}, rows)
-	writeSections(w, append(sections, table.String())...)
+	table := grid(style, []string{"CONTEXT", "RELEASE", "NAMESPACE", "STATE", "REVISION", "UPDATED", "REMARK"}, rows)
+	writeSections(w, append(sections, style.Bold("Status of "+projectName(*project))+"\n"+table)...)
 }
 
 // overview is a table of releases by cluster.

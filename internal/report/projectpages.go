@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -15,7 +16,7 @@ const leastRoom = 3000
 // releases by cluster, and then their plans, which share the room that is left.
 func ProjectMarkdown(w io.Writer, project *result.ProjectPlan) error {
 	var c comment
-	fmt.Fprintf(&c, "### %s\n\n**%s**%s\n", c.prose(projectTitle(project)), projectSummary(project), spaceBefore(c.prose(projectPlace(project))))
+	c.heading(projectTitle(project), projectSummary(project), projectPlace(project))
 	cell := func(text string) string { return strings.ReplaceAll(text, "|", `\|`) + " | " }
 	table := overviewOf(project)
 	head := "| Release | "
@@ -37,15 +38,8 @@ func ProjectMarkdown(w io.Writer, project *result.ProjectPlan) error {
 		}
 		rows = append(rows, line+"\n")
 	}
-	var notes []string
-	for _, finding := range project.Findings {
-		notes = append(notes, c.finding(finding))
-	}
-	for _, note := range project.Notes {
-		notes = append(notes, "- "+c.prose(note)+"\n")
-	}
 	c.section("Releases", rows, commentLimit/3)
-	c.section("Notes", notes, commentLimit/10)
+	c.section("Notes", append(texts(project.Findings, c.finding), texts(project.Notes, c.note)...), commentLimit/10)
 
 	targets := worstTargetsFirst(project)
 	whole, rest := make([]*comment, len(targets)), 0
@@ -61,7 +55,7 @@ func ProjectMarkdown(w io.Writer, project *result.ProjectPlan) error {
 			part = planComment(t.Plan, room)
 		}
 		if left < leastRoom || part.Len() > left {
-			fmt.Fprintf(&c, "\nAnd %s.\n", count(len(targets)-i, "more release"))
+			fmt.Fprintf(&c, "\nAnd %s.\n", phrase.Count(len(targets)-i, "more release"))
 			c.cut = true
 			break
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth-k8s/berth/internal/manifest"
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
@@ -23,7 +24,7 @@ func explanation(workload result.Forecast) (headline string, sentences []sentenc
 		details = append(details, text+".")
 	}
 	if rest := len(workload.Victims) - maxVictims; rest > 0 {
-		details = append(details, fmt.Sprintf("It preempts %s.", count(rest, "more pod")))
+		details = append(details, fmt.Sprintf("It preempts %s.", phrase.Count(rest, "more pod")))
 	}
 	return cmp.Or(workload.Headline, workload.Reason), nest(append(details, workload.Notes...))
 }
@@ -62,11 +63,4 @@ func byDanger(changes []result.Change) []result.Change {
 	order := []result.Action{result.Delete, result.Replace, result.Keep, result.Update, result.Create, result.NotCompared, result.Unchanged}
 	sorted := ranked(changes, order, func(c result.Change) result.Action { return c.Action })
 	return slices.DeleteFunc(sorted, func(c result.Change) bool { return !noteworthy(c) })
-}
-
-// ranked returns a copy of items, stably sorted by the place of each one's key in order.
-func ranked[T any, K comparable](items []T, order []K, key func(T) K) []T {
-	return slices.SortedStableFunc(slices.Values(items), func(a, b T) int {
-		return slices.Index(order, key(a)) - slices.Index(order, key(b))
-	})
 }

@@ -5,17 +5,18 @@ import (
 	"io"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/sandbox"
 )
 
 // Sandbox describes a running sandbox, and how to use it.
 func Sandbox(w io.Writer, style Style, info sandbox.Info) {
-	state, shape := "ready", count(info.Nodes, "node")
+	state, shape := "ready", phrase.Count(info.Nodes, "node")
 	if !info.Started {
 		state = "already running"
 	}
 	if info.Zones > 0 {
-		shape += " in " + count(info.Zones, "zone")
+		shape += " in " + phrase.Count(info.Zones, "zone")
 	}
 	if info.Snapshot != "" {
 		shape += ", a twin of " + style.Text(info.Snapshot)

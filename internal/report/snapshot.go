@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
 
@@ -17,7 +18,7 @@ func Snapshot(w io.Writer, style Style, s *snapshot.Snapshot, where string) {
 		}
 	}
 	fmt.Fprintf(w, "Saved %s, %s and %s to %s.\n",
-		count(len(s.Nodes), "node"), count(len(s.Pods), "pod"), count(others, "other object"), style.Text(where))
+		phrase.Count(len(s.Nodes), "node"), phrase.Count(len(s.Pods), "pod"), phrase.Count(others, "other object"), style.Text(where))
 
 	var forbidden []string
 	for _, resource := range snapshot.Resources() {

@@ -1,22 +1,24 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/berth-k8s/berth/internal/phrase"
 	"github.com/berth-k8s/berth/internal/result"
 )
 
 // Status writes a release's state, its workloads, and what is not ready.
 func Status(w io.Writer, style Style, status *result.Status) {
-	var head, workloads, problems, notes strings.Builder
+	var head, problems strings.Builder
 	fmt.Fprintf(&head, "Release %s is %s at revision %d%s\n", style.Bold(status.Release),
 		statePaint(style, status.State)(string(status.State)), status.Revision, style.Dim(" ("+statusFacts(status)+")"))
 	for _, remark := range statusRemarks(status) {
-		fmt.Fprintf(&head, "  %s\n", strings.Join(cleanLines(remark), "\n  "))
+		fmt.Fprintf(&head, "  %s\n", cleanText(remark, "  "))
 	}
 	var rows [][]string
 	for _, workload := range status.Workloads {
@@ -29,14 +31,11 @@ func Status(w io.Writer, style Style, status *result.Status) {
 			fmt.Sprintf("%d/%d", workload.Updated, workload.Replicas), batchText(workload.Batch),
 		})
 	}
-	if len(rows) > 0 {
-		writeGrid(&workloads, style, []string{"WORKLOAD", "READY", "UPDATED", "BATCH"}, rows)
-	}
+	workloads := grid(style, []string{"WORKLOAD", "READY", "UPDATED", "BATCH"}, rows)
 	for _, problem := range status.Problems {
-		fmt.Fprintf(&problems, "%s: %s\n", style.Yellow(problem.Object), strings.Join(cleanLines(problem.Message), "\n    "))
+		fmt.Fprintf(&problems, "%s: %s\n", style.Yellow(problem.Object), cleanText(problem.Message, "    "))
 	}
-	writeNotes(&notes, style, status.Notes)
-	writeSections(w, append([]string{style.wrap(head.String()), workloads.String(), gatesSection(style, status.Gates), problems.String(), notes.String()}, rollouts(style, status)...)...)
+	writeSections(w, append([]string{style.wrap(head.String()), workloads, gatesSection(style, status.Gates), problems.String(), notesSection(style, status.Notes)}, rollouts(style, status)...)...)
 }
 
 func batchText(batch int) string {
@@ -47,7 +46,7 @@ func batchText(batch int) string {
 }
 
 func statusFacts(status *result.Status) string {
-	return fmt.Sprintf("namespace %s, %s, updated %s", status.Namespace, count(status.Objects, "object"), timestamp(status.Updated)) + originFacts(status.Origin)
+	return fmt.Sprintf("namespace %s, %s, updated %s", status.Namespace, phrase.Count(status.Objects, "object"), timestamp(status.Updated)) + originFacts(status.Origin)
 }
 
 func statusRemarks(status *result.Status) []string {
@@ -77,11 +76,8 @@ func History(w io.Writer, style Style, history *result.History) {
 			strconv.Itoa(revision.Objects), timestamp(revision.Time), clean(revision.By), chartCell(revision.Origin), commitCell(revision.Origin), cleanLines(revision.Message)[0],
 		})
 	}
-	if len(rows) == 0 {
-		fmt.Fprintln(w, "No revisions.")
-		return
-	}
-	writeGrid(w, style, []string{"REVISION", "STATE", "OPERATION", "OBJECTS", "TIME", "BY", "CHART", "COMMIT", "MESSAGE"}, rows)
+	header := []string{"REVISION", "STATE", "OPERATION", "OBJECTS", "TIME", "BY", "CHART", "COMMIT", "MESSAGE"}
+	fmt.Fprint(w, cmp.Or(grid(style, header, rows), "No revisions.\n"))
 }
 
 // List writes one row a release.
@@ -93,11 +89,8 @@ func List(w io.Writer, style Style, listing *result.Listing) {
 			strconv.Itoa(r.Objects), timestamp(r.Updated), chartCell(r.Origin), commitCell(r.Origin), cleanLines(r.Message)[0],
 		})
 	}
-	if len(rows) == 0 {
-		fmt.Fprintln(w, "No releases.")
-		return
-	}
-	writeGrid(w, style, []string{"RELEASE", "NAMESPACE", "REVISION", "STATE", "OBJECTS", "UPDATED", "CHART", "COMMIT", "MESSAGE"}, rows)
+	header := []string{"RELEASE", "NAMESPACE", "REVISION", "STATE", "OBJECTS", "UPDATED", "CHART", "COMMIT", "MESSAGE"}
+	fmt.Fprint(w, cmp.Or(grid(style, header, rows), "No releases.\n"))
 }
 
 // timestamp is in UTC, so that two people who compare notes see the same.

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 
@@ -46,7 +45,7 @@ func StoredNotes(w io.Writer, stored *result.Stored, asJSON bool) (err error) {
 		return JSON(w, result.Notes{Notes: stored.Notes})
 	}
 	if stored.Notes != "" {
-		_, err = fmt.Fprintln(w, strings.Join(cleanLines(stored.Notes), "\n"))
+		_, err = fmt.Fprintln(w, cleanText(stored.Notes, ""))
 	}
 	return err
 }

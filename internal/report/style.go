@@ -90,6 +90,9 @@ func cleanLines(text string) []string {
 	return lines
 }
 
+// cleanText keeps the line breaks, and indents the lines after the first.
+func cleanText(text, indent string) string { return strings.Join(cleanLines(text), "\n"+indent) }
+
 // defuse keeps text that starts a line from being taken for a GitHub Actions
 // workflow command, which may follow any indentation.
 func defuse(line string) string {
@@ -97,12 +100,4 @@ func defuse(line string) string {
 		return strings.Replace(line, "::", `\x3a:`, 1)
 	}
 	return line
-}
-
-// count writes a number with its noun: "1 pod", "2 pods".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(n) + " " + noun + "s"
 }

@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/berth-k8s/berth/internal/result"
 )
@@ -17,11 +16,7 @@ func Tests(w io.Writer, style Style, ran *result.Tests) {
 
 func testLines(w io.Writer, style Style, tests []result.Test) {
 	paints := map[result.TestState]func(string) string{result.TestPassed: style.Green, result.TestFailed: style.Red, result.TestSkipped: style.Dim}
-	indented := func(indent, text string) {
-		for _, line := range cleanLines(strings.TrimRight(text, "\n")) {
-			fmt.Fprintln(w, indent+line)
-		}
-	}
+	indented := func(indent, text string) { fmt.Fprintln(w, indent+cleanText(text, indent)) }
 	for _, test := range tests {
 		fmt.Fprintln(w, paints[test.State](fmt.Sprintf("%-7s", test.State)), test.Object)
 		if test.Reason != "" {
