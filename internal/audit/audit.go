@@ -124,10 +124,17 @@ func (a *auditor) report(rule string, f result.AuditFinding) {
 	a.found[rule].Insert(f.Object)
 }
 
-// judge settles what a glance at a drain has shown of some workloads, and reports those that are certain to suffer the effect.
-func (a *auditor) judge(rule string, d evict.Drain, suspects sets.Set[*evict.Workload], effect result.Effect, headline string) error {
-	if len(suspects) == 0 {
-		return nil
+// judge glances at a drain, settles what that shows of the suspects, and reports those that are certain to suffer the effect.
+func (a *auditor) judge(rule string, d evict.Drain, effect result.Effect, headline string, suspect func(evict.Glimpse) bool) error {
+	glimpses, err := a.cluster.Glance(d)
+	suspects := sets.New[*evict.Workload]()
+	for _, g := range glimpses {
+		if suspect(g) {
+			suspects.Insert(g.Workload)
+		}
+	}
+	if err != nil || len(suspects) == 0 {
+		return err
 	}
 	drain, err := a.cluster.Judge(d, suspects.Has)
 	if err != nil {

@@ -26,7 +26,7 @@ func (a *auditor) restarts() error {
 			continue
 		}
 		d, inDoubt := evict.Drain{Only: w.ID, Restart: true, Unplaced: !a.seesNodes()}, false
-		suspects, err := a.glance(d, func(g evict.Glimpse) bool {
+		err := a.judge(CannotRestart, d, result.Stranded, cannotRestart, func(g evict.Glimpse) bool {
 			inDoubt = inDoubt || g.Workload == w && g.InDoubt && !g.Stranded
 			return g.Workload == w && g.Stranded
 		})
@@ -34,9 +34,6 @@ func (a *auditor) restarts() error {
 			err = a.admitWhole(w)
 		}
 		if err != nil {
-			return err
-		}
-		if err := a.judge(CannotRestart, d, suspects, result.Stranded, cannotRestart); err != nil {
 			return err
 		}
 	}
@@ -77,17 +74,6 @@ func (a *auditor) readWhole(w *evict.Workload) (metav1.Object, error) {
 	return object.(metav1.Object), runtime.DefaultUnstructuredConverter.FromUnstructured(list.Items[0].Object, object)
 }
 
-func (a *auditor) glance(d evict.Drain, suspect func(evict.Glimpse) bool) (sets.Set[*evict.Workload], error) {
-	glimpses, err := a.cluster.Glance(d)
-	suspects := sets.New[*evict.Workload]()
-	for _, g := range glimpses {
-		if suspect(g) {
-			suspects.Insert(g.Workload)
-		}
-	}
-	return suspects, err
-}
-
 // drains empties each node in turn, as kubectl or a cloud would. A Job holds a drain up only until it ends.
 func (a *auditor) drains() error {
 	nodes := sets.New[string]()
@@ -102,16 +88,13 @@ func (a *auditor) drains() error {
 			continue
 		}
 		d := evict.Drain{Nodes: []string{node.Name}}
-		suspects, err := a.glance(d, func(g evict.Glimpse) bool {
+		err := a.judge(BlocksDrain, d, result.Blocks, "would stop the drain of "+node.Name+" for ever.", func(g evict.Glimpse) bool {
 			if g.Down && down[g.Workload] == "" {
 				down[g.Workload] = node.Name
 			}
 			return g.Blocks && g.ID.GroupKind() != manifest.Job && a.wants(BlocksDrain, g.Workload)
 		})
 		if err != nil {
-			return err
-		}
-		if err := a.judge(BlocksDrain, d, suspects, result.Blocks, "would stop the drain of "+node.Name+" for ever."); err != nil {
 			return err
 		}
 	}
@@ -146,13 +129,10 @@ func (a *auditor) zones() error {
 	}
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {
 		d := evict.Drain{Nodes: zones[zone], Lost: true}
-		suspects, err := a.glance(d, func(g evict.Glimpse) bool {
+		err := a.judge(ZoneLoss, d, result.Stranded, "would not get its pods back after the loss of zone "+zone+".", func(g evict.Glimpse) bool {
 			return g.Stranded && len(g.Pods) > 1 && isService(g.Workload) && a.wants(ZoneLoss, g.Workload) && a.wants(CannotRestart, g.Workload)
 		})
 		if err != nil {
-			return err
-		}
-		if err := a.judge(ZoneLoss, d, suspects, result.Stranded, "would not get its pods back after the loss of zone "+zone+"."); err != nil {
 			return err
 		}
 	}

@@ -59,13 +59,12 @@ func (c *wantedChart) isRange() bool {
 // addTo has a recipe open the very chart that was fetched, which the client remembers.
 func (c *wantedChart) addTo(r *recipe, client *remote.Client) {
 	r.options.Remote.Client = client
-	switch {
-	case !c.isSource:
-		r.options.Remote.Repo, r.options.Remote.Version = c.ref.Repo, c.ref.Version
-		r.paths = slices.Insert(r.paths, 0, c.ref.Name)
-	default:
+	if c.isSource {
 		r.paths = append(r.paths, c.ref.Name)
+		return
 	}
+	r.options.Remote.Repo, r.options.Remote.Version = c.ref.Repo, c.ref.Version
+	r.paths = slices.Insert(r.paths, 0, c.ref.Name)
 }
 
 func (in *Inputs) client(c *wantedChart) *remote.Client {

@@ -19,9 +19,7 @@ func (u *unit) ending() result.Progress {
 		return result.TargetPaused
 	case u.err != nil:
 		return result.TargetFailed
-	case u.plan == nil:
-		return result.TargetLeft
-	case u.plan.Moot != "":
+	case u.plan == nil || u.plan.Moot != "":
 		return result.TargetLeft
 	case u.outcome.State == result.Ready || u.plan.Policy.Ends:
 		return result.TargetDone
@@ -42,11 +40,11 @@ func (u *unit) passes() bool {
 }
 
 // conclude says what is done and what is not. stopped is why a plan was not begun, if so.
-func (r *runner) conclude(ctx context.Context, stopped error) (*result.ProjectPlan, error) {
+func (j *job) conclude(ctx context.Context, stopped error) (*result.ProjectPlan, error) {
 	errs := []error{stopped}
 	var blocker *site
 	paused, unstarted := false, false
-	for _, s := range r.sites {
+	for _, s := range j.sites {
 		for _, u := range s.units {
 			switch {
 			case u.err != nil:
@@ -64,17 +62,17 @@ func (r *runner) conclude(ctx context.Context, stopped error) (*result.ProjectPl
 			blocker = s
 		}
 	}
-	summary := r.summarise(r.sites...)
+	summary := j.summarise(j.sites...)
 	err := errors.Join(errs...)
 	if unstarted && (!paused || ctx.Err() != nil) {
 		err = cmp.Or(err, context.Cause(ctx), errors.New("some releases were not started, since what comes before them is not ready"))
 	}
 	switch {
-	case paused && r.verb == plan.Apply && unstarted:
+	case paused && j.verb == plan.Apply && unstarted:
 		summary.Messages = []string{"After the promote, run this command again for what is not started."}
-	case r.verb == plan.Promote && !paused && err == nil:
+	case j.verb == plan.Promote && !paused && err == nil:
 		summary.Messages = []string{"A promote starts no release: 'berth apply' goes on with any that a pause held back."}
-	case err != nil && stopped == nil && r.verb != plan.Promote:
+	case err != nil && stopped == nil && j.verb != plan.Promote:
 		summary.Messages = []string{"The same command goes on from here."}
 	}
 	if err != nil {

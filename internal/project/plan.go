@@ -1,11 +1,14 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,6 +33,11 @@ type job struct {
 	sites   []*site
 	// findings are about no one target.
 	findings []manifest.Finding
+
+	// reviewing lets one question be asked at a time.
+	reviewing sync.Mutex
+	// strayed is set once a release has done something that the joint forecast did not foresee.
+	strayed atomic.Bool
 }
 
 // Plan works out what Apply would do. With save it also returns the plan to save, unless that is refused.
@@ -115,9 +123,7 @@ func (j *job) prepare(ctx context.Context, s *site, u *unit, place placement.Fun
 	change.NoWait = change.NoWait && s == j.sites[len(j.sites)-1] &&
 		!slices.ContainsFunc(s.units, func(other *unit) bool { return other.left == "" && slices.Contains(other.after, u) })
 	if u.verb == plan.Apply {
-		if change.Check.KubeVersion == "" {
-			change.Check.KubeVersion = s.client.Version
-		}
+		change.Check.KubeVersion = cmp.Or(change.Check.KubeVersion, s.client.Version)
 		var err error
 		if change.Input, err = j.Inputs.open(ctx, u.release, u.Namespace, s.client.Version); err != nil {
 			return err

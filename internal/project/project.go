@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -140,7 +141,7 @@ func (c *Command) optionsFor(r *file.Release, verb plan.Verb) plan.Options {
 	if r.Timeout != nil && !c.TimeoutGiven {
 		options.Timeout = *r.Timeout
 	}
-	options.Check.Ignore = append(r.Ignore[:len(r.Ignore):len(r.Ignore)], options.Check.Ignore...)
+	options.Check.Ignore = slices.Concat(r.Ignore, options.Check.Ignore)
 	if verb == plan.Apply {
 		options.CreateNamespace, options.Batches.Steps = true, cmp.Or(options.Batches.Steps, r.Steps)
 		options.RollbackOnFailure = options.RollbackOnFailure || r.RollbackOnFailure && !options.Batches.NoAbort && !options.NoWait
