@@ -195,7 +195,9 @@ func labelled(report progress.Func, u *unit) progress.Func {
 		if e.Object == "" && e.Message != "" && !strings.Contains(e.Message, "release "+u.Name+" ") {
 			e.Message = u.String() + ": " + e.Message
 		}
-		report.Send(e.Object, e.State, e.Message)
+		if report != nil {
+			report(e)
+		}
 	}
 }
 
