@@ -125,17 +125,19 @@ func (f *releaseFlags) change(ctx context.Context, a *app.App, name string, do f
 // conclude reports how a command ended. The outcome may be nil.
 func (f *releaseFlags) conclude(a *app.App, outcome *result.Outcome, err error) error {
 	a.Settle()
+	asJSON := f.output.Format == app.FormatJSON
+	if outcome == nil && asJSON && app.ExitCode(err) == app.ExitNo {
+		outcome = result.Unplanned(err)
+	}
 	switch outcome = app.Masked(a, outcome); {
-	case f.output.Format == app.FormatText && outcome != nil:
-		report.Outcome(a.Out, a.Style(a.Out), outcome)
-		if outcome.Refused && errors.Is(err, release.ErrRefused) {
-			return app.ErrNo
-		}
-	case f.output.Format == app.FormatText, outcome == nil && app.ExitCode(err) != app.ExitNo:
 	case outcome == nil:
-		return errors.Join(err, report.JSON(a.Out, app.Masked(a, result.Unplanned(err))))
-	default:
+		return err
+	case asJSON:
 		return errors.Join(err, report.JSON(a.Out, outcome))
+	}
+	report.Outcome(a.Out, a.Style(a.Out), outcome)
+	if outcome.Refused && errors.Is(err, release.ErrRefused) {
+		return app.ErrNo
 	}
 	return err
 }
