@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-k8s/berth/internal/cli/app"
 	"github.com/berth-k8s/berth/internal/forecast"
 	"github.com/berth-k8s/berth/internal/release"
 	"github.com/berth-k8s/berth/internal/release/plan"
-	"github.com/berth-k8s/berth/internal/release/record"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/source"
 	"github.com/berth-k8s/berth/internal/source/chart"
@@ -22,13 +22,33 @@ import (
 // addWhatIf registers the flags that plan on something other than the cluster as it is.
 func (f *planFlags) addWhatIf(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "forecast on this snapshot or kubectl dump `file`, with no cluster and no diff")
-	cmd.Flags().Var(nodeSelectorValue{&f.options.Forecast.WithoutNodes}, "without-nodes",
+	cmd.Flags().Var(app.Value{Kind: "selector", Parse: f.setWithoutNodes}, "without-nodes",
 		"forecast as if the nodes with these labels were lost, with or without a SOURCE")
+}
+
+func (f *planFlags) setWithoutNodes(text string) error {
+	selector, err := labels.Parse(text)
+	switch {
+	case err != nil:
+		return err
+	case selector.Empty():
+		return errors.New("give a label selector, such as topology.kubernetes.io/zone=a")
+	case f.options.Forecast.WithoutNodes != nil:
+		return errors.New("give one selector, such as 'topology.kubernetes.io/zone in (a,b)'")
+	}
+	f.options.Forecast.WithoutNodes = selector
+	return nil
 }
 
 // run plans against the cluster, unless there is no diff to show.
 func (f *planFlags) run(ctx context.Context, a *app.App, args []string) (summary *result.Plan, err error) {
 	sourceless := f.options.Forecast.WithoutNodes != nil && len(args)+len(f.input.sources.files) == 0
+	if err := validateName(f.input.name); err != nil && f.input.name != "" {
+		return nil, err
+	}
+	if err := f.input.validate(args); err != nil && !sourceless {
+		return nil, err
+	}
 	if f.snapshot != "" || sourceless {
 		summary, err = f.planOffline(ctx, a, args, sourceless)
 	} else {
@@ -41,12 +61,6 @@ func (f *planFlags) run(ctx context.Context, a *app.App, args []string) (summary
 }
 
 func (f *planFlags) planOffline(ctx context.Context, a *app.App, args []string, sourceless bool) (*result.Plan, error) {
-	if err := record.ValidateName(f.input.name); err != nil && f.input.name != "" {
-		return nil, app.CannotRun(err)
-	}
-	if err := f.input.validate(args); err != nil && !sourceless {
-		return nil, err
-	}
 	if f.snapshot == source.Stdin && slices.Contains(slices.Concat(args, f.input.sources.files), source.Stdin) {
 		return nil, app.Usagef("standard input can be the snapshot or a source, not both")
 	}
