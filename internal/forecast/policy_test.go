@@ -111,6 +111,10 @@ func TestPolicies(t *testing.T) {
 		"validationActions: [Deny], paramRef: {name: gate, parameterNotFoundAction: Deny}")
 	gate := &corev1.ConfigMap{ObjectMeta: meta("gate"), Data: map[string]string{"open": "no"}}
 	mesh := mutating("mesh", "{mesh: 'on'}", "3")
+	bySender := mutating("sender", "{}", "3")
+	bySender[0].(*unstructured.Unstructured).Object["spec"].(map[string]any)["matchConditions"] = []any{
+		map[string]any{"name": "sender", "expression": "request.userInfo.username.endsWith(':replicaset-controller')"},
+	}
 	sidecar := func(s *corev1.PodSpec) {
 		s.Containers = append(s.Containers, corev1.Container{Name: "proxy", Resources: corev1.ResourceRequirements{Requests: cpu("3")}})
 	}
@@ -137,6 +141,7 @@ func TestPolicies(t *testing.T) {
 		{name: "one that only warns", cluster: []objects{one, bound("Validating", "w", "{}", "validations: [{expression: 'false'}]", "validationActions: [Warn]")}, apply: plain, want: result.Completes},
 		{name: "a limit range satisfies it", apply: plain, want: result.Completes, cluster: []objects{one, limits, {limitRange(corev1.LimitRangeItem{Type: corev1.LimitTypeContainer, Default: cpu("1")})}}},
 		{name: "it sees the controller", cluster: asking("request.userInfo.username.endsWith(':replicaset-controller')"), apply: plain, want: result.Completes},
+		{name: "and so does one that adds a sidecar", cluster: []objects{one, bySender}, apply: plain, adjust: dryRun(asWritten), want: result.Wedges, says: "it asks for 3100m"},
 		{
 			name: "but not one that has no account", apply: plain, want: result.Unknown, says: "who sends the request",
 			cluster: append(asking("request.userInfo.username != 'admin'"), objects{written("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: kube-system}}")}),

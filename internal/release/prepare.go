@@ -17,7 +17,7 @@ import (
 func Prepare(ctx context.Context, t record.Target, change plan.Change) (*plan.Plan, error) {
 	p, err := prepare(ctx, t, change)
 	if !cluster.IsUnauthorised(err) || change.Preview || change.Verb != plan.Apply {
-		return p, err
+		return p, advise(t.Name, err)
 	}
 	// A preview gets by without the lock and the record, and so can name every right that is lacking.
 	change.Preview = true

@@ -44,7 +44,7 @@ func (r *Release) run(ctx context.Context, change plan.Change) (*result.Outcome,
 	change.Options = r.Options
 	p, err := Prepare(ctx, r.Target, change)
 	if err != nil {
-		return nil, advise(r.Name, err)
+		return nil, err
 	}
 	if err := r.Review.of(p); err != nil {
 		return &result.Outcome{Plan: p.Summary, Error: err.Error()}, err
