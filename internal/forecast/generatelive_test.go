@@ -13,11 +13,10 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/berth-k8s/berth/internal/cluster"
 	"github.com/berth-k8s/berth/internal/manifest"

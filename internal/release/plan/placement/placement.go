@@ -9,9 +9,8 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-k8s/berth/internal/batch"
 	"github.com/berth-k8s/berth/internal/check/apiserver"
