@@ -90,7 +90,7 @@ func Write(ctx context.Context, client *cluster.Client, changes []nodelabel.Chan
 		defer tick()
 		err := w.run(writing)
 		if err != nil {
-			stop(fmt.Errorf("Node/%s: %w", w.change.Node.Name, err))
+			stop(fmt.Errorf("%s: %w", "Node/"+w.change.Node.Name, err))
 		}
 		return err
 	})
