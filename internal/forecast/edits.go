@@ -258,5 +258,9 @@ func tolerate(s *subject, taint corev1.Taint) result.Fix {
 	}
 	path := manifest.PodSpecPath(s.id.GroupKind())
 	existing, _, _ := unstructured.NestedSlice(s.object.Object, append(path, "tolerations")...)
+	// The list is atomic, so a manifest's replaces another manager's.
+	if at := s.locate(manifest.PathOf("tolerations")); len(existing) > 0 && at.Line > 0 && at == s.locate(nil) {
+		written += ", and with it those that only the running workload has"
+	}
 	return edited(s, "add the toleration "+written, path, map[string]any{"tolerations": append(existing, toleration)})
 }

@@ -52,6 +52,11 @@ func TestDumpDoesNotSayWhoAddedToATemplate(t *testing.T) {
 	runSituations(t, []situation{{
 		name: "noted", cluster: []objects{workers(1), running(pinned, "n1")}, apply: objects{oneOf("web", "2", "100m")},
 		want: result.Completes, says: "only the running workload has (tolerations)",
+	}, {
+		name: "and so is a difference out of sight", apply: objects{oneOf("web", "1", "100m")}, want: result.Completes, says: "only in what a snapshot leaves out",
+		cluster: []objects{workers(1), running(with(oneOf("web", "1", "100m"), func(d *appsv1.Deployment) {
+			d.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "RELOADED", Value: "now"}}
+		}), "n1")},
 	}})
 }
 

@@ -64,11 +64,12 @@ func (sc *scenario) workloadOf(before *snapshot.Snapshot, change Change, o *mani
 	if slices.Contains(change.Replace, id) || o.IsHook() {
 		updated = nil
 	}
-	merged, err := overlay.MergeWorkload(before, o, updated)
+	merged, err := overlay.MergeWorkload(before, o, updated, sc.otherwise)
 	if err != nil {
 		return nil, simulate.Workload{}, err
 	}
 	object := merged.Workload
+	sc.guess = cmp.Or(sc.guess, merged.Guess)
 	id.Name = cmp.Or(id.Name, o.GetGenerateName())
 	object.SetName(id.Name)
 	template := simulate.TemplateOf(object)

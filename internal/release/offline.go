@@ -12,8 +12,10 @@ import (
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/order"
 	"github.com/berth-k8s/berth/internal/preflight"
+	"github.com/berth-k8s/berth/internal/release/owner"
 	"github.com/berth-k8s/berth/internal/release/plan"
 	"github.com/berth-k8s/berth/internal/release/plan/labelplan"
+	"github.com/berth-k8s/berth/internal/release/record"
 	"github.com/berth-k8s/berth/internal/result"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
@@ -57,6 +59,7 @@ func forecastOffline(ctx context.Context, s *result.Plan, objects []*manifest.Ob
 
 	options.Phase("forecasting")
 	change := forecast.Change{Apply: objects, Steps: options.Batches.Steps, WithoutNodes: options.Forecast.WithoutNodes, Earlier: options.Forecast.Earlier, Unsticks: true}
+	change.Delete = prunedAutoscalers(s, objects)
 	if slices.ContainsFunc(objects, func(o *manifest.Object) bool { return o.GroupKind() == manifest.NodeLabels }) {
 		labels, err := labelplan.OnSnapshot(ctx, s.Snapshot, labelplan.Request{
 			Namespace: s.Namespace, Name: s.Release, Change: forecast.Change{Apply: objects}, AllowDisruption: options.AllowDisruption,
@@ -82,4 +85,19 @@ func forecastOffline(ctx context.Context, s *result.Plan, objects []*manifest.Ob
 	// With nothing to compare with, a change is whatever moves a pod or a label.
 	s.HasChanges = len(s.Nodes) > 0 || len(objects) > 0 && len(verdicts.Workloads) > 0
 	return nil
+}
+
+// prunedAutoscalers goes by labels, since a snapshot lacks the release's record. Of all that
+// is pruned, only they bear on the rollout: their workloads get the manifests' replicas.
+func prunedAutoscalers(s *result.Plan, objects []*manifest.Object) (ids []manifest.ID) {
+	for _, o := range slices.Concat(s.Snapshot.Objects(snapshot.HorizontalPodAutoscaler), s.Snapshot.Objects(snapshot.KEDAScaledObject)) {
+		kind := o.GetObjectKind().GroupVersionKind()
+		id := manifest.ID{Group: kind.Group, Kind: kind.Kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+		// KEDA copies its labels to the HPA that it makes.
+		if owner.Marked(record.Target{Namespace: s.Namespace, Name: s.Release}, o) && metav1.GetControllerOfNoCopy(o) == nil &&
+			!slices.ContainsFunc(objects, func(m *manifest.Object) bool { return m.ID() == id }) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }

@@ -142,6 +142,7 @@ func TestSnapshotAgreesOnWhatOthersAdded(t *testing.T) {
 		})
 		b.verdict(b.plan(b.input(onePod(1, "", ""))), result.Completes)
 		b.contains(b.verdict(b.planOffline(onePod(1, "", "")), result.Unknown).Reason, "may go back")
+		b.agree(result.Wedges, onePod(3, "", "nodeSelector: {pool: gone}"))
 	})
 	run("a sidecar stays", func(b *bench) {
 		b.apply(b.input(onePod(1, small, "")))
@@ -170,6 +171,38 @@ func TestSnapshotAgreesOnWhatOthersAdded(t *testing.T) {
 		b.patchTemplate("kubectl-set", `{"spec": {"containers": [{"name": "web", "env": [{"name": "MODE", "value": "fast"}]}]}}`)
 		b.agree(noVerdict, onePod(1, fmt.Sprintf(env, "fast"), ""))
 		b.agree(result.Wedges, onePod(1, fmt.Sprintf(env, "slow"), ""))
+	})
+	run("a manifest takes over part of what was set by hand", func(b *bench) {
+		b.apply(b.input(onePod(1, "", "")))
+		b.patchTemplate("kubectl-set", `{"spec": {"containers": [{"name": "web", "env": [{"name": "POOL", "value": "5"}, {"name": "DEBUG", "value": "1"}]}]}}`)
+		b.patchTemplate("kubectl-patch", `{"spec": {"containers": [{"name": "web", "args": ["--debug"]}]}}`)
+		b.limit("pods: 1")
+		committed := onePod(1, "env: [{name: POOL, value: '5'}]", "")
+		if planned := b.plan(b.input(committed)); len(planned.Forecast) > 0 {
+			b.Fatalf("it rolls out: %+v", planned.Forecast)
+		}
+		b.contains(b.verdict(b.planOffline(committed), result.Unknown).Reason, "some of the fields that others set")
+		b.agree(result.Wedges, onePod(2, "env: [{name: POOL, value: '5'}]", ""))
+		b.agree(result.Wedges, onePod(1, "args: []", ""))
+	})
+	run("a remedy keeps their tolerations", func(b *bench) {
+		const pinned = "nodeSelector: {pool: tainted}"
+		node := b.input(`{apiVersion: v1, kind: Node, metadata: {name: $NS, labels: {pool: tainted}}, spec: {taints: [{key: a, effect: NoSchedule}, {key: b, effect: NoSchedule}]}}`).Objects[0]
+		_, err := b.sandbox.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).Create(b.Context(), &node.Unstructured, metav1.CreateOptions{})
+		b.must(err)
+		b.tidy("Node/$NS")
+		b.apply(b.input(onePod(1, "", "")))
+		b.patchTemplate("kubectl-patch", `{"spec": {"tolerations": [{"key": "a", "operator": "Exists"}]}}`)
+		sandboxtest.Eventually(b.T, func() error {
+			if remedies := fmt.Sprint(b.plan(b.input(onePod(2, "", pinned))).Forecast[0].Remedies); !strings.Contains(remedies, "and with it those that only the running workload has") {
+				return errors.New(remedies)
+			}
+			return nil
+		})
+		remedies := fmt.Sprint(b.agree(result.Wedges, onePod(2, "", pinned+", tolerations: [{key: a, operator: Exists}]")).Remedies)
+		if !strings.Contains(remedies, "add the toleration {key: b") || strings.Contains(remedies, "and with it") {
+			b.Errorf("got %s", remedies)
+		}
 	})
 	for i, creator := range []struct {
 		manager, marks string
@@ -214,6 +247,14 @@ func TestSnapshotAgreesOnWhatOthersAdded(t *testing.T) {
 		b.must(err)
 		b.agree(result.Completes, onePod(2, "", ""), scaler(6, ""))
 		b.agree(noVerdict, onePod(1, "", ""), scaler(6, ""))
+
+		live, err := scalers.Get(b.Context(), "web", metav1.GetOptions{})
+		b.must(err)
+		b.create("keda", fmt.Sprintf(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: keda-hpa-web,
+  ownerReferences: [{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, name: web, uid: %s, controller: true}]},
+  spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 1}}`, live.GetUID()))
+		// Once it is pruned, the manifest's count holds.
+		b.agree(result.Wedges, strings.Replace(onePod(1, "", ""), "replicas: 1", "replicas: 6", 1))
 	})
 
 	run("a ServiceAccount keeps its pull secrets", func(b *bench) {

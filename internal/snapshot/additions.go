@@ -2,6 +2,10 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"sync"
@@ -12,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -25,8 +30,28 @@ type Additions struct {
 	// Within names, as managed fields do, the list items in Template that are not theirs
 	// as a whole. Those go with a manifest that drops them.
 	Within json.RawMessage `json:"within"`
-	// Digests are what an unchanged manifest, merged over Template, may come to.
-	Digests []string `json:"digests"`
+	// Digest is what an unchanged manifest that has none of their fields, merged over Template, comes to.
+	Digest string  `json:"digest"`
+	Shares []Share `json:"shares"`
+}
+
+// Share is one other manager's part of a template.
+type Share struct {
+	// Digest is that of an unchanged manifest which has all this manager's fields as
+	// well: those of whoever created the workload, or a fix made by hand and then committed.
+	Digest string `json:"digest"`
+	// Cut stands for the names of those that a snapshot leaves out.
+	Cut []string `json:"cut,omitempty"`
+}
+
+// MergedTemplate is a manifest's pod template once it is applied.
+type MergedTemplate struct {
+	// Content is nil if nobody is known to have added anything, and shares memory with the manifest's otherwise.
+	Content map[string]any
+	// Same says that it is the template that the workload has now, and Unsure that the digests cannot rule that out.
+	Same, Unsure bool
+	// Lossy says that it lacks fields of theirs, and so has the digest of no revision.
+	Lossy bool
 }
 
 // templateType parses the schemas of the built-in kinds, which takes a moment.
@@ -96,19 +121,29 @@ func (s *Snapshot) additionsIn(whole *corev1.PodTemplateSpec, owners owners) (*A
 		return nil, err
 	}
 
-	// An unchanged manifest lacks what the others own. Or it has one manager's fields
-	// as well: those of whoever created the workload, or a fix made by hand and then committed.
-	for _, adopted := range append(owners.others, fieldpath.NewSet()) {
-		rest := live.RemoveItems(onlyTheirs.Difference(inTemplate(adopted)))
-		merged, err := mergeOver(part, within, rest)
-		if err != nil {
-			return nil, err
-		}
-		if digest := s.digestOf(merged); !slices.Contains(a.Digests, digest) {
-			a.Digests = append(a.Digests, digest)
+	digestWith := func(adopted *fieldpath.Set) string {
+		merged, failure := mergeOver(part, within, live.RemoveItems(onlyTheirs.Difference(adopted)))
+		err = cmp.Or(err, failure)
+		return s.digestOf(merged)
+	}
+	a.Digest = digestWith(fieldpath.NewSet())
+	for _, other := range owners.others {
+		if own := inTemplate(other).Intersection(onlyTheirs); !own.Empty() {
+			a.Shares = append(a.Shares, Share{digestWith(own), s.namesOf(own.Intersection(liveFields.Leaves()).Difference(cutFields))})
 		}
 	}
-	return a, nil
+	return a, err
+}
+
+// namesOf returns short keyed digests of fields' paths, since a variable's or an annotation's name is not kept.
+func (s *Snapshot) namesOf(fields *fieldpath.Set) (names []string) {
+	for field := range fields.All() {
+		mac := hmac.New(sha256.New, s.Salt)
+		mac.Write([]byte(field.String()))
+		names = append(names, hex.EncodeToString(mac.Sum(nil)[:4]))
+	}
+	slices.Sort(names)
+	return names
 }
 
 func parseTemplate(template *corev1.PodTemplateSpec) (*typed.TypedValue, *fieldpath.Set, error) {
@@ -176,27 +211,39 @@ func (s *Snapshot) digestOf(content map[string]any) string {
 	return s.digest(&template)
 }
 
-// MergeTemplate returns the pod template that one of the snapshot's workloads has once a
-// manifest's is applied, and whether that is the one it has now. The manifest's must be as
-// written, since a default would overrule another manager. The result is nil if nobody is
-// known to have added anything, and shares memory with the manifest's otherwise.
-func (s *Snapshot) MergeTemplate(live metav1.Object, template map[string]any) (merged map[string]any, same bool, err error) {
+// MergeTemplate lays a manifest's pod template over what others have added to one of the snapshot's
+// workloads. The manifest's must be as written, since a default would overrule another manager.
+func (s *Snapshot) MergeTemplate(live metav1.Object, template map[string]any) (m MergedTemplate, err error) {
 	find := s.Additions[additionsKey(live)]
 	if find == nil || find() == nil {
-		return nil, false, nil
+		return m, nil
 	}
 	part, within, err := find().parse()
 	if err != nil {
-		return nil, false, err
+		return m, err
 	}
 	written, err := templateType().FromUnstructured(template)
 	if err != nil {
-		return nil, false, err
+		return m, err
 	}
-	if merged, err = mergeOver(part, within, written); err != nil {
-		return nil, false, err
+	fields, err := written.ToFieldSet()
+	if err != nil {
+		return m, err
 	}
-	return merged, slices.Contains(find().Digests, s.digestOf(merged)), nil
+	if m.Content, err = mergeOver(part, within, written); err != nil {
+		return m, err
+	}
+	digest, given := s.digestOf(m.Content), sets.New(s.namesOf(fields)...)
+	// The digests tell only where the manifest has all of one manager's cut fields, or none of anyone's.
+	touched, whole := 0, true
+	for _, share := range find().Shares {
+		if m.Same, m.Lossy = m.Same || digest == share.Digest, m.Lossy || len(share.Cut) > 0; given.HasAny(share.Cut...) {
+			touched, whole = touched+1, whole && given.HasAll(share.Cut...)
+		}
+	}
+	m.Same = m.Same || touched == 0 && digest == find().Digest
+	m.Unsure = !m.Same && (touched > 1 || !whole)
+	return m, nil
 }
 
 func (a *Additions) parse() (part *typed.TypedValue, within *fieldpath.Set, err error) {

@@ -50,15 +50,15 @@ func TestAdditionsHoldOnlyWhatIsAllowed(t *testing.T) {
 		return template
 	}
 	for _, s := range []*Snapshot{dump, must(Read("file", strings.NewReader(stored(dump))))} {
-		merged, same, err := s.MergeTemplate(s.DaemonSets[0], parse("spec: {containers: [{name: agent, image: 'agent:1'}]}"))
-		if err != nil || !same {
-			t.Fatalf("an unchanged manifest: same = %v, %v", same, err)
+		merged, err := s.MergeTemplate(s.DaemonSets[0], parse("spec: {containers: [{name: agent, image: 'agent:1'}]}"))
+		if err != nil || !merged.Same {
+			t.Fatalf("an unchanged manifest: %+v, %v", merged, err)
 		}
 		want := parse("spec: {terminationGracePeriodSeconds: 5, containers: [{name: agent, image: 'agent:1'}, {name: proxy, image: 'proxy:1', resources: {}}]}")
-		if diff := cmp.Diff(want, parse(string(must(yaml.Marshal(merged))))); diff != "" {
+		if diff := cmp.Diff(want, parse(string(must(yaml.Marshal(merged.Content))))); diff != "" {
 			t.Error(diff)
 		}
-		if _, same, _ := s.MergeTemplate(s.DaemonSets[0], parse("spec: {containers: [{name: agent, image: 'agent:1', args: [b]}]}")); same {
+		if merged, _ := s.MergeTemplate(s.DaemonSets[0], parse("spec: {containers: [{name: agent, image: 'agent:1', args: [b]}]}")); merged.Same || merged.Unsure {
 			t.Error("a new argument is no change")
 		}
 	}

@@ -6,11 +6,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -48,6 +50,19 @@ func (s *Snapshot) SameTemplate(o metav1.Object, template *corev1.PodTemplateSpe
 func SameRevision(a, b metav1.Object) bool {
 	digest := a.GetAnnotations()[DigestAnnotation]
 	return digest != "" && digest == b.GetAnnotations()[DigestAnnotation]
+}
+
+// SameWhenCut reports whether a template is that of one of a snapshot's objects in all that the snapshot keeps.
+func SameWhenCut(o metav1.Object, template *corev1.PodTemplateSpec) bool {
+	kept := func(t *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+		t = canonical(new(cutTemplate(t)))
+		// A merge may put what others added in another place.
+		slices.SortFunc(t.Spec.Containers, func(a, b corev1.Container) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(t.Spec.Volumes, func(a, b corev1.Volume) int { return cmp.Compare(a.Name, b.Name) })
+		return t
+	}
+	own := TemplateOf(o)
+	return own != nil && equality.Semantic.DeepEqual(kept(own), kept(template))
 }
 
 // HasTemplateOf is SameRevision for a workload that may be whole, and so have no digest.

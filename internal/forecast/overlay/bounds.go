@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-k8s/berth/internal/forecast/simulate"
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/snapshot"
 )
@@ -88,8 +89,9 @@ func BoundsIn(cluster *snapshot.Snapshot, target manifest.ID, deleted []manifest
 		}
 	}
 	for _, hpa := range cluster.HorizontalPodAutoscalers {
-		if b := boundsOfHPA(hpa); b.Target == target {
-			return b
+		// KEDA's goes with its ScaledObject.
+		if owner, _ := simulate.ControllerOf(hpa); boundsOfHPA(hpa).Target == target && !slices.Contains(deleted, owner) {
+			return boundsOfHPA(hpa)
 		}
 	}
 	return Bounds{}

@@ -83,7 +83,7 @@ func (l *leftovers) guess(object, fields string) string {
 	if !l.guessed {
 		return ""
 	}
-	return fmt.Sprintf("the outcome depends on whether %s keeps the %s that its manifest lacks. A plan on the cluster would settle it", object, fields)
+	return fmt.Sprintf("the outcome depends on whether %s keeps the %s that its manifest lacks", object, fields) + settledByCluster
 }
 
 // mergeNamespace keeps the labels and annotations that other managers have set.

@@ -1,21 +1,20 @@
 package overlay
 
 import (
-	"encoding/json"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/sets"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/berth-k8s/berth/internal/forecast/admission/policy"
 	"github.com/berth-k8s/berth/internal/forecast/simulate"
 	"github.com/berth-k8s/berth/internal/manifest"
 	"github.com/berth-k8s/berth/internal/phrase"
@@ -29,82 +28,110 @@ type Merged struct {
 	Workload metav1.Object
 	// SameTemplate says that the template stays as it is, although its digest may differ.
 	SameTemplate bool
-	// Notes are whole sentences, and Unknown, if not empty, completes "cannot be forecast: ".
-	Notes   []string
-	Unknown string
+	// Notes are whole sentences. Unknown and Guess, if not empty, complete "cannot be forecast: ".
+	Notes          []string
+	Unknown, Guess string
 }
 
-// MergeWorkload lays a manifest over the workload that it updates, which may be nil.
-func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.Object) (Merged, error) {
-	workload, err := Workload(o)
-	alone := Merged{Manifest: o, Workload: workload}
-	if err != nil || live == nil || isMerged(o, live) || isRecreated(workload, live) {
-		return alone, err
-	}
-	if o, err = withStrategy(o, live); err != nil {
-		return alone, err
-	}
-	if alone.Manifest != o {
-		alone.Manifest = o
-		if alone.Workload, err = Workload(o); err != nil {
-			return alone, err
-		}
-	}
-	written, running := snapshot.TemplateOf(workload), snapshot.TemplateOf(live)
-	if written == nil || running == nil || cluster.SameTemplate(live, written) {
-		return alone, nil
-	}
-	// A Job with another template is made afresh.
-	isJob := o.GroupKind() == manifest.Job
-	if cluster.Additions == nil {
-		lost := dropped(&running.Spec, &written.Spec)
-		if dropsStrategy(o, workload, live) {
-			lost = append(lost, "its strategy")
-		}
-		if len(lost) > 0 && !isJob {
-			alone.Notes = []string{fmt.Sprintf("The forecast drops what only the running workload has (%s), but an apply keeps what others added. "+
-				"To tell, take a new snapshot, or a dump with --show-managed-fields.", phrase.Few(lost))}
-		}
-		return alone, nil
-	}
+const settledByCluster = ". A plan on the cluster would settle it"
 
-	template, _, _ := unstructured.NestedMap(o.Object, "spec", "template")
-	template, same, err := cluster.MergeTemplate(live, template)
+// MergeWorkload lays a manifest over the workload that it updates, which may be nil. otherwise is as for Apply.
+func MergeWorkload(cluster *snapshot.Snapshot, o *manifest.Object, live metav1.Object, otherwise bool) (Merged, error) {
+	m, err := mergedOf(o)
+	if err != nil || live == nil || isMerged(o, live) || isRecreated(m.Workload, live) {
+		return m, err
+	}
+	if o, err = withStrategy(o, live); err == nil && o != m.Manifest {
+		m, err = mergedOf(o)
+	}
+	written := snapshot.TemplateOf(m.Workload)
+	switch {
+	case err != nil || written == nil || snapshot.TemplateOf(live) == nil:
+		return m, err
+	case cluster.Additions == nil:
+		m.Notes = unknownManagers(cluster, m, live)
+		return m, nil
+	case cluster.SameTemplate(live, written):
+		return m, nil
+	}
+	return withAdditions(cluster, m, live, otherwise)
+}
+
+func mergedOf(o *manifest.Object) (Merged, error) {
+	workload, err := Workload(o)
+	return Merged{Manifest: o, Workload: workload}, err
+}
+
+// unknownManagers notes where the forecast goes by the manifest alone, and an apply may not.
+func unknownManagers(cluster *snapshot.Snapshot, m Merged, live metav1.Object) []string {
+	const advice = "but an apply keeps what others added. To tell, take a new snapshot, or a dump with --show-managed-fields."
+	written := snapshot.TemplateOf(m.Workload)
+	lost := dropped(&snapshot.TemplateOf(live).Spec, &written.Spec)
+	if dropsStrategy(m.Manifest, m.Workload, live) {
+		lost = append(lost, "its strategy")
+	}
+	switch {
+	case len(lost) > 0 && m.Manifest.GroupKind() != manifest.Job:
+		return []string{fmt.Sprintf("The forecast drops what only the running workload has (%s), %s", phrase.Few(lost), advice)}
+	case !cluster.SameTemplate(live, written) && snapshot.SameWhenCut(live, written):
+		return []string{"Its template differs from the running one only in what a snapshot leaves out, such as env values. The forecast takes that for a rollout, " + advice}
+	}
+	return nil
+}
+
+func withAdditions(cluster *snapshot.Snapshot, alone Merged, live metav1.Object, otherwise bool) (Merged, error) {
+	o, written := alone.Manifest.Clone(), &snapshot.TemplateOf(alone.Workload).Spec
+	content, _, _ := unstructured.NestedMap(o.Object, "spec", "template")
+	template, err := cluster.MergeTemplate(live, content)
 	if err != nil {
 		alone.Unknown = "its template does not merge with what others added to it: " + err.Error()
 	}
-	if template == nil || isJob && !same {
+	// A Job with another template is made afresh.
+	if template.Content == nil || o.GroupKind() == manifest.Job && !template.Same {
 		return alone, nil
 	}
-	m := Merged{Manifest: o.Clone(), SameTemplate: same}
-	if err := unstructured.SetNestedMap(m.Manifest.Object, template, "spec", "template"); err != nil {
+	if err := unstructured.SetNestedMap(o.Object, template.Content, "spec", "template"); err != nil {
 		return alone, err
 	}
-	if m.Workload, err = Workload(m.Manifest); err != nil || same {
+	m, err := mergedOf(o)
+	if m.SameTemplate = template.Same; err != nil || template.Same {
 		return m, err
 	}
-	spec := &snapshot.TemplateOf(m.Workload).Spec
-	if kept := dropped(spec, &written.Spec); len(kept) > 0 {
+	merged := snapshot.TemplateOf(m.Workload)
+	if kept := dropped(&merged.Spec, written); len(kept) > 0 {
 		m.Notes = []string{fmt.Sprintf("Its template keeps what others added: %s.", phrase.Few(kept))}
 	}
-	if isHalfWay(cluster, o.ID()) {
-		m.Unknown = "it may go back to the template of its older pods, and a snapshot cannot tell that of one which others added to. A plan on the cluster would settle it"
+	if template.Unsure && snapshot.SameWhenCut(live, merged) {
+		m.SameTemplate, m.Guess = otherwise, "its manifest has some of the fields that others set in its template, and a snapshot cannot tell whether it changes them"+settledByCluster
 	}
-	if len(containersOf(spec)) > len(containersOf(&written.Spec)) && policiesReadContainers(cluster) {
-		m.Unknown = "a policy reads its containers, and a snapshot has only part of the one that others added. A plan on the cluster would settle it"
+	switch {
+	case template.Lossy && mayGoBack(cluster, o.ID(), live, merged):
+		m.Unknown = "it may go back to the template of its older pods, and a snapshot cannot tell that of one which others added to" + settledByCluster
+	case len(containersOf(&merged.Spec)) > len(containersOf(written)) && policiesReadContainers(cluster, o.GroupKind(), m.Workload):
+		m.Unknown = "a policy reads its containers, and a snapshot has only part of the one that others added" + settledByCluster
 	}
 	return m, nil
 }
 
-// isHalfWay reports whether a workload's pods are of more than one revision.
-func isHalfWay(cluster *snapshot.Snapshot, id manifest.ID) bool {
-	owners, revisions := simulate.NewOwners(cluster), sets.New[string]()
-	for _, p := range cluster.Pods {
-		if p.Namespace == id.Namespace && p.DeletionTimestamp == nil && !podutil.IsPodTerminal(p) && owners.Of(p) == id {
-			revisions.Insert(p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] + p.Labels[appsv1.ControllerRevisionHashLabelKey])
-		}
+// mayGoBack reports whether some of a workload's pods are of an older revision that looks like the template.
+func mayGoBack(cluster *snapshot.Snapshot, id manifest.ID, live metav1.Object, template *corev1.PodTemplateSpec) bool {
+	alike := func(source metav1.Object) bool {
+		owner, _ := simulate.ControllerOf(source)
+		return owner == id && !snapshot.SameRevision(live, source) && snapshot.SameWhenCut(source, template)
 	}
-	return revisions.Len() > 1
+	return slices.ContainsFunc(cluster.ReplicaSets, func(rs *appsv1.ReplicaSet) bool { return ptr.Deref(rs.Spec.Replicas, 0) > 0 && alike(rs) }) ||
+		slices.ContainsFunc(cluster.ControllerRevisions, func(r *appsv1.ControllerRevision) bool {
+			hash := cmp.Or(r.Labels[appsv1.ControllerRevisionHashLabelKey], r.Name)
+			return alike(r) && slices.ContainsFunc(cluster.Pods, func(p *corev1.Pod) bool {
+				return p.Namespace == r.Namespace && p.Labels[appsv1.ControllerRevisionHashLabelKey] == hash
+			})
+		})
+}
+
+func policiesReadContainers(cluster *snapshot.Snapshot, kind schema.GroupKind, workload metav1.Object) bool {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: workload.GetNamespace(), Labels: snapshot.TemplateOf(workload).Labels}}
+	return slices.ContainsFunc([]policy.Request{policy.OfPod(cluster, pod), {Cluster: cluster, Kind: kind, Object: workload, Old: workload}},
+		func(r policy.Request) bool { return policy.Mentions(r, "containers") })
 }
 
 // isRecreated reports whether a StatefulSet changes in a way that no update can. Its successor is made of the manifest alone.
@@ -119,52 +146,4 @@ func isRecreated(workload, live metav1.Object) bool {
 			return a.Name == b.Name && maps.Equal(a.Labels, b.Labels) && slices.Equal(a.Spec.AccessModes, b.Spec.AccessModes) &&
 				ptr.Equal(a.Spec.StorageClassName, b.Spec.StorageClassName) && equality.Semantic.DeepEqual(a.Spec.Resources, b.Spec.Resources)
 		})
-}
-
-func containersOf(spec *corev1.PodSpec) []corev1.Container {
-	return slices.Concat(spec.InitContainers, spec.Containers)
-}
-
-// dropped names what bears on placement in one spec, and is missing from another.
-func dropped(from, to *corev1.PodSpec) []string {
-	remaining := placement(to)
-	return without(placement(from), func(name string) bool { return slices.Contains(remaining, name) })
-}
-
-func placement(spec *corev1.PodSpec) (names []string) {
-	name := func(present bool, text string) {
-		if present {
-			names = append(names, text)
-		}
-	}
-	name(len(spec.NodeSelector) > 0, "nodeSelector")
-	name(spec.NodeName != "", "nodeName")
-	if a := spec.Affinity; a != nil {
-		name(a.NodeAffinity != nil, "nodeAffinity")
-		name(a.PodAffinity != nil, "podAffinity")
-		name(a.PodAntiAffinity != nil, "podAntiAffinity")
-	}
-	name(len(spec.Tolerations) > 0, "tolerations")
-	name(len(spec.TopologySpreadConstraints) > 0, "topologySpreadConstraints")
-	name(spec.PriorityClassName != "", "priorityClassName")
-	name(spec.RuntimeClassName != nil, "runtimeClassName")
-	name(spec.SchedulerName != corev1.DefaultSchedulerName, "schedulerName")
-	name(spec.HostNetwork, "hostNetwork")
-	name(spec.Resources != nil, "resources")
-	for _, c := range containersOf(spec) {
-		name(true, "container "+c.Name)
-		name(len(c.Resources.Requests) > 0, c.Name+"'s requests")
-		name(len(c.Resources.Limits) > 0, c.Name+"'s limits")
-	}
-	for _, v := range spec.Volumes {
-		name(v.PersistentVolumeClaim != nil || v.Ephemeral != nil, "volume "+v.Name)
-	}
-	return names
-}
-
-func policiesReadContainers(cluster *snapshot.Snapshot) bool {
-	// What was decoded from JSON encodes again.
-	validating, _ := json.Marshal(cluster.ValidatingPolicies)
-	mutating, _ := json.Marshal(cluster.MutatingPolicies)
-	return strings.Contains(strings.ToLower(string(validating)+string(mutating)), "containers")
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/berth-k8s/berth/internal/cluster"
@@ -29,7 +30,7 @@ func selector(t record.Target) string {
 }
 
 // Marked reports whether the object carries this release's labels.
-func Marked(t record.Target, live *unstructured.Unstructured) bool {
+func Marked(t record.Target, live metav1.Object) bool {
 	labels := live.GetLabels()
 	return t.Name != "" && labels[NameLabel] == t.Name && labels[NamespaceLabel] == t.Namespace
 }

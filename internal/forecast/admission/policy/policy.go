@@ -74,6 +74,13 @@ func Mutators(r Request) (keys []string) {
 	return keys
 }
 
+// Mentions reports whether a policy that matches a request has a word in it, in any case.
+func Mentions(r Request, word string) bool {
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), word) }
+	return slices.ContainsFunc(r.mutators(), func(b mutator) bool { return has(b.text) }) ||
+		slices.ContainsFunc(r.validators(), func(b validator) bool { return has(b.text) })
+}
+
 // MutatedAlike reports whether the MutatingAdmissionPolicies go by the same as in the request's dry run.
 func MutatedAlike(r Request) bool { return slices.Equal(Mutators(r), Mutators(r.Rehearsed())) }
 
