@@ -344,7 +344,8 @@ func (s *scenario) tryAudit(results *score) {
 	if len(errs) > 0 {
 		finding = pick(s, errs...)
 		rule = finding.Rule
-	} else if len(found.Notes) > 0 || s.ready("web") < s.web.replicas {
+	} else if len(found.Notes) > 0 || s.ready("web") < max(s.web.replicas, len(s.podsOf("web"))) {
+		// A template whose pods never become ready is no matter of placement.
 		results.count("not tried")
 		return
 	}

@@ -1,6 +1,7 @@
 package forecast_test
 
 import (
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -90,6 +91,17 @@ func TestAdmission(t *testing.T) {
 		{name: "one in the change", cluster: one, apply: objects{account, &corev1.ServiceAccount{ObjectMeta: meta("shop")}}, want: result.Completes},
 		{name: "the running pods' sidecar", cluster: []objects{workers(1), injected}, apply: plain, want: result.Wedges, says: "it asks for 1100m"},
 	})
+}
+
+func TestARefusedControllerMayLoseEveryShareOfAQuota(t *testing.T) {
+	t.Parallel()
+	db := func(version string) *appsv1.StatefulSet { return statefulSet("db", 12, template("db", version, "10m")) }
+	snap := snapshotOf(t, workers(1), running(oneOf("web", "1", "100m"), "n1"), running(db("1"), slices.Repeat([]string{"n1"}, 12)...), objects{quota("pods", "13")})
+	all, err := forecast.Run(t.Context(), snap, forecast.Change{Apply: manifests(t, oneOf("web", "2", "100m"), db("2"))}, forecast.Options{VerdictsOnly: true})
+	must(t, err)
+	if web := all.Workloads[0]; web.Verdict != result.MayWedge {
+		t.Errorf("got %s: %s", web.Verdict, web.Reason)
+	}
 }
 
 func TestWhatAdmissionAddsWithNoDryRun(t *testing.T) {

@@ -179,11 +179,13 @@ func (b *bench) apply(objects []*manifest.Object) {
 	if len(objects) > 0 && objects[0].GetKind() != "ResourceQuota" || b.awaited == nil {
 		b.awaited = map[string]int64{}
 	}
+	// Each write replaces the last, so it goes under a manager whose fields an apply replaces.
+	const manager = "kubectl-client-side-apply"
 	for _, o := range objects {
 		client := b.lab.resource(o)
-		written, err := client.Create(b.Context(), &o.Unstructured, metav1.CreateOptions{})
+		written, err := client.Create(b.Context(), &o.Unstructured, metav1.CreateOptions{FieldManager: manager})
 		if apierrors.IsAlreadyExists(err) {
-			written, err = client.Update(b.Context(), &o.Unstructured, metav1.UpdateOptions{})
+			written, err = client.Update(b.Context(), &o.Unstructured, metav1.UpdateOptions{FieldManager: manager})
 		}
 		must(b, err)
 		if o.GetNamespace() != "" {

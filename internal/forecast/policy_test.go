@@ -217,6 +217,10 @@ func TestWebhooks(t *testing.T) {
 	placed := running(with(deployment("web", 1, template("web", "1", "100m")), func(d *appsv1.Deployment) {
 		d.Spec.Template.Spec.NodeSelector = map[string]string{"team": "shop"}
 	}), "own")
+	sameSecond := append(bare("web"), webhook("mesh", nil))
+	for _, o := range sameSecond {
+		o.(metav1.Object).SetCreationTimestamp(metav1.Unix(1e9, 0))
+	}
 	one := workers(1)
 	runSituations(t, []situation{
 		{name: "one may alter a new Deployment", cluster: []objects{one, onDeployments}, apply: plain, want: result.Unknown, says: "may alter the Deployment"},
@@ -262,6 +266,7 @@ func TestWebhooks(t *testing.T) {
 				d.Spec.Template.Annotations = map[string]string{"linkerd.io/inject": "enabled"}
 			})},
 		},
+		{name: "it may have come just after the pods", cluster: []objects{one, sameSecond}, apply: plain, want: result.Unknown, says: "no running pod shows how"},
 		{name: "it leaves other pods alone", cluster: []objects{one, everywhere, bare("api")}, apply: plain, want: result.Completes},
 		{name: "its sidecar would fit", cluster: []objects{one, everywhere, injected("api", "100m")}, apply: plain, want: result.Completes},
 		{name: "its sidecar would not", cluster: []objects{one, everywhere, injected("api", "1")}, apply: plain, want: result.Unknown, says: "what pod shop/api-old-0 has"},

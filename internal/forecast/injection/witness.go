@@ -101,7 +101,9 @@ func (c *Cluster) hasSeen(h webhook, w *witness) bool {
 	born := w.pod.CreationTimestamp.Time
 	injected := h.mutates && len(w.additions.containers)+len(w.additions.initContainers) > 0
 	labelled := snapshot.ManagersOf(c.snap.NamespaceNamed(w.pod.Namespace)).Changed
-	return !born.Before(h.created) && (!h.optIn || injected || !labelled.IsZero() && born.After(labelled))
+	// Times are in whole seconds, so a pod of the same second may have come first.
+	later := born.After(h.created) || born.Equal(h.created) && (injected || born.IsZero())
+	return later && (!h.optIn || injected || !labelled.IsZero() && born.After(labelled))
 }
 
 // witnessOf returns the pod to which a webhook seems to have added the most, of

@@ -219,7 +219,9 @@ func (r *Run) remove(p *pod) {
 	r.changed(func(m *scheduler.Misfit) bool { return m.EasedWithout(p.Pod) })
 	r.lines[starting], r.blocked = append(r.lines[starting], r.blocked...), nil
 	r.wake(p.agents...)
-	r.retryRefused()
+	if r.freed = len(r.refused) > 0; !r.backsOff {
+		r.retryRefused()
+	}
 }
 
 // count returns how many of the pods pass the test.

@@ -69,6 +69,9 @@ type Run struct {
 	recent bool
 	// slow holds back, until the workloads are at rest, the neighbours and each stage that lags.
 	slow bool
+	// backsOff has a refused controller try again only once all else is at rest, as after a long
+	// back-off, so that others take the quota first. freed says that it then has cause to.
+	backsOff, freed bool
 
 	// stage is the one under way.
 	stage int
@@ -106,7 +109,7 @@ func (s *Simulation) newRun(seed int) *Run {
 	r := &Run{
 		sim: s, rng: rng, ledger: s.ledger.Clone(), Slack: math.MaxInt,
 		pods: map[types.NamespacedName]*pod{}, failures: map[any]failure{},
-		inOrder: rng.IntN(2) == 0, healing: seed%2 == 0, recent: seed/2%2 == 0, slow: (seed+seed/2)%2 == 0,
+		inOrder: rng.IntN(2) == 0, healing: seed%2 == 0, recent: seed/2%2 == 0, slow: (seed+seed/2)%2 == 0, backsOff: seed%3 == 1,
 		// Which old pod goes depends on the pods' ages, and so on when the change
 		// is applied: anything from a second to an hour on.
 		now: s.start.Add(time.Duration(math.Pow(3600, rng.Float64()) * float64(time.Second))),
@@ -142,6 +145,10 @@ func (r *Run) play() error {
 		}
 		activity, ok := r.next()
 		if !ok {
+			if r.freed {
+				r.retryRefused()
+				continue
+			}
 			if r.openGates(true) {
 				continue
 			}

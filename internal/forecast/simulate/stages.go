@@ -48,5 +48,5 @@ func (r *Run) unfinished(workloads []int) *tracker {
 
 func (r *Run) retryRefused() {
 	r.wake(r.refused...)
-	r.refused = nil
+	r.refused, r.freed = nil, false
 }
