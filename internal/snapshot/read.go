@@ -20,13 +20,15 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/internal/snapshot/split"
 )
 
 const bufferBytes = 256 << 10
 
 // The ways in which a file can be unfit for a forecast.
 var (
-	ErrTruncated   = errors.New("the file is truncated or damaged: save it again")
+	ErrTruncated   = split.ErrTruncated
 	ErrNoNodes     = errors.New("it holds no nodes, so nothing can be forecast: use berth snapshot, or add nodes to the kinds that kubectl gets")
 	errNotSnapshot = errors.New("this is neither a berth snapshot nor the output of kubectl get -o yaml or -o json")
 	errNoKind      = fmt.Errorf("an object has no kind: %w", errNotSnapshot)
@@ -63,30 +65,20 @@ func isDamage(err error) bool {
 	return corrupt || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader)
 }
 
-// A piece is a part of the input that can be decoded by itself.
-type piece struct {
-	data []byte
-	line int
-	// list is the type of the list round the piece, or nil. The items of a typed
-	// list, such as a PodList, need not repeat it. It may follow them, so it can
-	// be read only once the whole input is split.
-	list *metav1.TypeMeta
-}
-
 // loader decodes pieces on every core while the input is still being split.
 type loader struct {
 	builder *Builder
-	decode  func(piece) error
+	decode  func(split.Piece) error
 	header  *header
 	pieces  int
 	workers *errgroup.Group
 	failed  context.Context
-	batch   []piece
+	batch   []split.Piece
 	bytes   int
 
 	mu sync.Mutex
 	// untyped are the items that wait for their list's type.
-	untyped []piece
+	untyped []split.Piece
 }
 
 func read(r io.Reader) (*Snapshot, error) {
@@ -100,18 +92,18 @@ func read(r io.Reader) (*Snapshot, error) {
 
 	if looksLikeJSON(text) {
 		l.decode = l.decodeJSON
-		err = splitJSON(text, l.takeJSON)
+		err = split.JSON(text, l.takeJSON)
 	} else {
 		l.decode = l.decodeYAML
-		err = splitYAML(text, l.take)
+		err = split.YAML(text, l.take)
 	}
 	if err := l.wait(err, text); err != nil {
 		return nil, err
 	}
 
 	for _, p := range l.untyped {
-		if err := l.decodeObject(p.data, *p.list); err != nil {
-			return nil, fmt.Errorf("line %d: %w", p.line, err)
+		if err := l.decodeObject(p.Data, *p.List); err != nil {
+			return nil, fmt.Errorf("line %d: %w", p.Line, err)
 		}
 	}
 
@@ -147,9 +139,9 @@ func (l *loader) wait(splitErr error, rest io.Reader) error {
 	return decodeErr
 }
 
-func (l *loader) takeJSON(p piece) error {
+func (l *loader) takeJSON(p split.Piece) error {
 	if l.pieces == 0 {
-		h, err := parseHeader(p.data)
+		h, err := parseHeader(p.Data)
 		if h != nil || err != nil {
 			l.header, l.builder.stored = h, true
 			l.pieces++
@@ -159,9 +151,9 @@ func (l *loader) takeJSON(p piece) error {
 	return l.take(p)
 }
 
-func (l *loader) take(p piece) error {
+func (l *loader) take(p split.Piece) error {
 	l.pieces++
-	l.batch, l.bytes = append(l.batch, p), l.bytes+len(p.data)
+	l.batch, l.bytes = append(l.batch, p), l.bytes+len(p.Data)
 	if l.bytes >= bufferBytes {
 		l.flush()
 	}
@@ -203,14 +195,14 @@ func typeOf(data []byte) (metav1.TypeMeta, error) {
 	return t, err
 }
 
-func (l *loader) decodeJSON(p piece) error {
-	err := l.decodeObject(p.data, metav1.TypeMeta{})
-	if errors.Is(err, errNoKind) && p.list != nil {
+func (l *loader) decodeJSON(p split.Piece) error {
+	err := l.decodeObject(p.Data, metav1.TypeMeta{})
+	if errors.Is(err, errNoKind) && p.List != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.untyped = append(l.untyped, p)
 	} else if err != nil {
-		return fmt.Errorf("line %d: %w", p.line, err)
+		return fmt.Errorf("line %d: %w", p.Line, err)
 	}
 	return nil
 }

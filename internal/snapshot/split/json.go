@@ -1,4 +1,4 @@
-package snapshot
+package split
 
 import (
 	"bufio"
@@ -17,7 +17,7 @@ import (
 // syntax to the decoder. A dump of a large cluster is over a gigabyte, which
 // json.Decoder would scan several times on one core.
 type jsonSplitter struct {
-	emit func(piece) error
+	emit func(Piece) error
 
 	line, depth       int
 	inString, escaped bool
@@ -34,9 +34,10 @@ type jsonSplitter struct {
 	start   int
 }
 
-func splitJSON(r *bufio.Reader, emit func(piece) error) error {
+// JSON emits each object, or each item of a list.
+func JSON(r *bufio.Reader, emit func(Piece) error) error {
 	s := &jsonSplitter{emit: emit, line: 1}
-	block := make([]byte, bufferBytes)
+	block := make([]byte, r.Size())
 	for {
 		n, readErr := r.Read(block)
 		if err := s.scan(block[:n]); err != nil {
@@ -106,10 +107,10 @@ func (s *jsonSplitter) close(c byte) error {
 	if s.depth > 0 && s.depth != s.itemDepth {
 		return nil
 	}
-	p := piece{data: slices.Clone(s.current), line: s.start, list: s.list}
+	p := Piece{Data: slices.Clone(s.current), Line: s.start, List: s.list}
 	s.current = s.current[:0]
 	if s.depth == 0 && s.list != nil {
-		_ = json.Unmarshal(append(s.outer, p.data...), s.list) // a bare array has no type
+		_ = json.Unmarshal(append(s.outer, p.Data...), s.list) // a bare array has no type
 		s.list = nil
 		return nil
 	}

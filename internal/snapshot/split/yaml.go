@@ -1,28 +1,24 @@
-package snapshot
+package split
 
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 )
 
 // yamlSplitter cuts YAML into documents, and a list in block style into its
 // items, by indentation alone. Parsed whole, a dump takes thirty times its size.
 type yamlSplitter struct {
-	emit func(piece) error
+	emit func(Piece) error
 	line int
 
 	// top is the document without its items.
-	top      piece
+	top      Piece
 	hasItems bool
 	// listType is as much of the document's type as has been read.
 	listType *metav1.TypeMeta
@@ -30,7 +26,7 @@ type yamlSplitter struct {
 	inItems bool
 	// marker starts each item: its indentation and a dash.
 	marker []byte
-	item   piece
+	item   Piece
 	// anchored is set once an item has an anchor. Later items may refer to it,
 	// so the rest of the list stays in one piece.
 	anchored bool
@@ -41,10 +37,10 @@ var (
 	itemsKey      = regexp.MustCompile(`^items:\s*(#.*)?\s*$`)
 	typeKey       = regexp.MustCompile(`^(kind|apiVersion):\s*["']?([\w./-]+)`)
 	anchor        = regexp.MustCompile(`[:-] &[\w-]+(\s|$)`)
-	errorLine     = regexp.MustCompile(`^yaml: line (\d+): `)
 )
 
-func splitYAML(r *bufio.Reader, emit func(piece) error) error {
+// YAML emits each document, or each item of a list in block style.
+func YAML(r *bufio.Reader, emit func(Piece) error) error {
 	s := &yamlSplitter{emit: emit, listType: &metav1.TypeMeta{}}
 	for {
 		line, readErr := r.ReadSlice('\n')
@@ -80,7 +76,7 @@ func (s *yamlSplitter) take(line []byte) error {
 		return s.takeItemLine(line, content, blank)
 	case atMargin:
 		return s.takeTopKey(line)
-	case !blank || len(s.top.data) > 0:
+	case !blank || len(s.top.Data) > 0:
 		s.top.add(line, s.line)
 	}
 	return nil
@@ -136,11 +132,11 @@ func (s *yamlSplitter) takeItemLine(line, content []byte, blank bool) error {
 
 func (s *yamlSplitter) endItem() error {
 	item := s.item
-	s.item = piece{}
-	if len(item.data) == 0 {
+	s.item = Piece{}
+	if len(item.Data) == 0 {
 		return nil
 	}
-	item.list = s.listType
+	item.List = s.listType
 	return s.emit(item)
 }
 
@@ -154,47 +150,15 @@ func (s *yamlSplitter) endDocument() error {
 	}
 	top, hasItems := s.top, s.hasItems
 	*s = yamlSplitter{emit: s.emit, line: s.line, listType: &metav1.TypeMeta{}}
-	if hasItems || len(top.data) == 0 {
+	if hasItems || len(top.Data) == 0 {
 		return nil
 	}
 	return s.emit(top)
 }
 
-func (p *piece) add(line []byte, number int) {
-	if len(p.data) == 0 {
-		p.line = number
+func (p *Piece) add(line []byte, number int) {
+	if len(p.Data) == 0 {
+		p.Line = number
 	}
-	p.data = append(p.data, line...)
-}
-
-// decodeYAML takes an object or a sequence of them.
-func (l *loader) decodeYAML(p piece) error {
-	data, err := yaml.YAMLToJSON(p.data)
-	if err != nil {
-		return yamlError(p, err)
-	}
-	objects := []json.RawMessage{data}
-	if data[0] == '[' {
-		objects = nil
-		if err := json.Unmarshal(data, &objects); err != nil {
-			return fmt.Errorf("line %d: %w", p.line, err)
-		}
-	}
-	for _, object := range objects {
-		if err := l.decodeJSON(piece{data: object, line: p.line, list: p.list}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// yamlError counts lines from the top of the file. It passes on only the
-// parser's syntax errors, since its others quote the input.
-func yamlError(p piece, err error) error {
-	m := errorLine.FindStringSubmatch(err.Error())
-	if m == nil {
-		return fmt.Errorf("line %d: not valid YAML: %w", p.line, errNotSnapshot)
-	}
-	offset, _ := strconv.Atoi(m[1]) // the pattern admits only digits
-	return fmt.Errorf("line %d: not valid YAML: %s", p.line+offset-1, err.Error()[len(m[0]):])
+	p.Data = append(p.Data, line...)
 }
