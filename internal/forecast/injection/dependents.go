@@ -47,12 +47,10 @@ func MayMeetWebhook(snap *snapshot.Snapshot, kind schema.GroupKind, o metav1.Obj
 		len(webhooksOn(policy.Request{Cluster: snap, Kind: kind, Object: o, DryRunOn: snap}.Rehearsed())) > 0
 }
 
-// uncalled returns the doubts of the webhooks that get a request and did not get its dry run.
-func uncalled(r policy.Request, what string) (doubts Doubts) {
-	called := calledInDryRun(r)
-	for _, h := range webhooksOn(r) {
+// doubtsOf says what webhooks that have not been asked may do to an object.
+func doubtsOf(hooks []webhook, what string) (doubts Doubts) {
+	for _, h := range hooks {
 		switch {
-		case h.in(called):
 		case !h.mutates:
 			doubts.Add(Doubts{Refuses: "webhook " + h.name + " may refuse " + what + settledByDryRun})
 		case h.aimed:
@@ -76,7 +74,7 @@ func (w *Workload) ReplicaSet(now *snapshot.Snapshot, d *appsv1.Deployment, dry 
 			doubts.Refuses = "admission alters the template of " + what + ", which its controller may then not know for its own"
 		}
 	}
-	unseen := uncalled(r, what)
+	unseen := doubtsOf(uncalled(r), what)
 	// A pod shows that the template of an earlier set came through whole.
 	if w.own != nil && !slices.ContainsFunc(webhooksOn(r), func(h webhook) bool { return h.mutates && h.aimed && !w.cluster.hasSeen(h, w.own) }) {
 		unseen.Alters = ""
@@ -127,7 +125,7 @@ func (c *Cluster) AdmitClaim(ctx context.Context, request ClaimRequest) (*corev1
 		refusal.Message = "claim " + claim.Name + ": " + refusal.Message
 	}
 	doubts.Add(unjudged)
-	doubts.Add(uncalled(r, what))
+	doubts.Add(doubtsOf(uncalled(r), what))
 	// The server runs its own plugins again on what has been altered.
 	claim, denial = admission.Claim(request.Final, claim)
 	return claim, cmp.Or(denial, refusal), doubts

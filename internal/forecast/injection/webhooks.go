@@ -53,6 +53,12 @@ func webhooksFor(snap *snapshot.Snapshot, pod *corev1.Pod) []webhook {
 // calledInDryRun returns the webhooks that surely got a request's dry run, if it had one.
 func calledInDryRun(r policy.Request) []webhook { return surely(webhooksOn(r.Rehearsed())) }
 
+// uncalled returns the webhooks that get a request and may not have got its dry run.
+func uncalled(r policy.Request) []webhook {
+	called := calledInDryRun(r)
+	return slices.DeleteFunc(webhooksOn(r), func(h webhook) bool { return h.in(called) })
+}
+
 func surely(hooks []webhook) []webhook {
 	return slices.DeleteFunc(hooks, func(h webhook) bool { return h.perhaps })
 }

@@ -43,15 +43,16 @@ func (w *Workload) Store(ctx context.Context, now *snapshot.Snapshot, workload, 
 	if !written {
 		return workload, Doubts{}
 	}
-	doubts := Doubts{Alters: policy.Mutate(ctx, r).Unjudged, Refuses: uncalled(r, "the "+w.id.Kind+" itself").Refuses}
+	doubts := Doubts{Alters: policy.Mutate(ctx, r).Unjudged}
+	hooks := uncalled(r)
+	doubts.Refuses = doubtsOf(hooks, "the "+w.id.Kind+" itself").Refuses
 	template := snapshot.TemplateOf(r.Object)
 	if live != nil && before.SameTemplate(live, template) {
 		return r.Object, doubts
 	}
-	called := calledInDryRun(r)
-	for _, h := range webhooksOn(r) {
+	for _, h := range hooks {
 		switch {
-		case !h.mutates || !h.aimed || h.in(called):
+		case !h.mutates || !h.aimed:
 		case w.own == nil || !w.cluster.hasSeen(h, w.own):
 			doubts.Alters = cmp.Or(doubts.Alters, "webhook "+h.name+" may alter the "+w.id.Kind+" itself"+settledByDryRun)
 		default:
@@ -106,7 +107,7 @@ func StoreObject(ctx context.Context, now *snapshot.Snapshot, kind schema.GroupK
 	if denial != nil {
 		doubts.Refuses = cmp.Or(denial.Doubt, "a policy refuses "+what+": "+denial.Message)
 	}
-	doubts.Add(uncalled(r, what))
+	doubts.Add(doubtsOf(uncalled(r), what))
 	return doubts
 }
 

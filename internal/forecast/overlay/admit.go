@@ -25,9 +25,10 @@ type objectDoubts struct {
 
 // Of returns those of what pods refer to, and of their namespace with its quotas and limit ranges.
 func (all Doubts) Of(namespace string, spec *corev1.PodSpec) (doubts injection.Doubts) {
+	refs := manifest.PodReferences(namespace, spec, nil)
 	for _, d := range all {
 		if d.id == manifest.NamespaceID(namespace) || d.id.Namespace == namespace && Restricts(d.id.GroupKind()) ||
-			slices.ContainsFunc(manifest.PodReferences(namespace, spec, nil), func(ref manifest.Reference) bool { return ref.Target == d.id }) {
+			slices.ContainsFunc(refs, func(ref manifest.Reference) bool { return ref.Target == d.id }) {
 			doubts.Add(d.Doubts)
 		}
 	}

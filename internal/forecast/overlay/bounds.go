@@ -90,8 +90,9 @@ func BoundsIn(cluster *snapshot.Snapshot, target manifest.ID, deleted []manifest
 	}
 	for _, hpa := range cluster.HorizontalPodAutoscalers {
 		// KEDA's goes with its ScaledObject.
-		if owner, _ := simulate.ControllerOf(hpa); boundsOfHPA(hpa).Target == target && !slices.Contains(deleted, owner) {
-			return boundsOfHPA(hpa)
+		owner, _ := simulate.ControllerOf(hpa)
+		if b := boundsOfHPA(hpa); b.Target == target && !slices.Contains(deleted, owner) {
+			return b
 		}
 	}
 	return Bounds{}

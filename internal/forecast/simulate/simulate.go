@@ -37,7 +37,7 @@ type Workload struct {
 	Steps batch.Steps
 	// Admitted, if not nil, is what a server's dry run made of the template.
 	Admitted *corev1.Pod
-	// Dependents are the dry runs of its controller's other creates, and Doubts those of its namespace and claims.
+	// Dependents are the dry runs of its controller's other creates, and Doubts those of the objects that its pods meet.
 	Dependents injection.Dependents
 	Doubts     injection.Doubts
 	// Stage is the index of the stage that applies it, and After holds those of the workloads that must finish first.
